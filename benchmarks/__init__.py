@@ -1,0 +1,1 @@
+"""Reproduction and speed scripts. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,66 @@
+"""Batch reinforcement learning: record an env, fit an agent, evaluate it.
+
+Importing the package registers the envs. Everything else loads on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lspi.envs.registry import register_all
+
+if TYPE_CHECKING:
+    from lspi.collection import collect
+    from lspi.data.dataset import Dataset
+    from lspi.data.exact import exact_transitions
+    from lspi.data.mirror import Mirror
+    from lspi.evaluation import Evaluation, evaluate
+    from lspi.policies import Batched
+    from lspi.recipes import recipe
+    from lspi.simulator import Simulator, Step
+    from lspi.storage.loading import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batched",
+    "Dataset",
+    "Evaluation",
+    "Mirror",
+    "Simulator",
+    "Step",
+    "collect",
+    "evaluate",
+    "exact_transitions",
+    "load",
+    "recipe",
+]
+
+_HOMES = {
+    "Batched": "policies",
+    "Dataset": "data.dataset",
+    "Evaluation": "evaluation",
+    "Mirror": "data.mirror",
+    "Simulator": "simulator",
+    "Step": "simulator",
+    "collect": "collection",
+    "evaluate": "evaluation",
+    "exact_transitions": "data.exact",
+    "load": "storage.loading",
+    "recipe": "recipes",
+}
+_SUBMODULES = ("agents", "features", "plots", "solvers", "wrappers")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"lspi.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lspi' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"lspi.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]
+
+
+register_all()

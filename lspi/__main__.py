@@ -1,0 +1,5 @@
+import sys
+
+from lspi.cli import main
+
+sys.exit(main())

@@ -1,0 +1,17 @@
+"""Agents: each has `fit`, `predict`, `save` and, once fitted, `report_`."""
+
+from lspi.agents.base import Agent, NotFittedError
+from lspi.agents.lspi import LSPI, lstdq
+from lspi.agents.recursive import RecursiveLSTDQ
+from lspi.agents.report import ConvergenceWarning, Iteration, Report
+
+__all__ = [
+    "LSPI",
+    "Agent",
+    "ConvergenceWarning",
+    "Iteration",
+    "NotFittedError",
+    "RecursiveLSTDQ",
+    "Report",
+    "lstdq",
+]

@@ -1,0 +1,122 @@
+"""What every agent has in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.random import Generator
+
+from lspi.agents.report import Report
+from lspi.arrays import Array, BoolArray, bounded, flags, refuse_rows
+from lspi.data.dataset import Dataset
+from lspi.data.spaces import choices, members, observation_batch
+from lspi.policies import Policy
+from lspi.storage import archive
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The agent was used before `fit`."""
+
+
+@dataclass(eq=False)
+class Task:
+    """What an agent remembers of the data it was fitted on."""
+
+    observation_shape: tuple[int, ...]
+    observation_space: Space[Any] | None
+    action_space: Space[Any]
+    gamma: float
+    metadata: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.first_actions, self.action_counts = choices(self.action_space)
+
+    @classmethod
+    def of(cls, dataset: Dataset, gamma: float | None) -> Self:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"expected an lspi.Dataset, not {type(dataset).__name__}")
+        gamma = dataset.metadata.get("gamma") if gamma is None else gamma
+        if gamma is None:
+            raise ValueError("the dataset states no discount factor: pass gamma")
+        if not isinstance(dataset.action_space, spaces.Discrete | spaces.MultiDiscrete):
+            raise ValueError(
+                f"actions must be discrete, not {dataset.action_space}: record the env through a "
+                "wrapper that offers a few of them"
+            )
+        return cls(
+            dataset.observations.shape[1:],
+            dataset.observation_space,
+            dataset.action_space,
+            bounded("gamma", gamma, 0, 1),
+            dict(dataset.metadata),
+        )
+
+    def observations(self, values: Any) -> tuple[Array, bool]:
+        """A checked batch, and whether `values` was a single observation."""
+        space = self.observation_space
+        batch, single = observation_batch(values, self.observation_shape, space)
+        if not len(batch):
+            raise ValueError("observation is an empty batch")
+        if isinstance(space, spaces.Discrete):
+            batch = members("observation", batch, space)
+        return batch, single
+
+    def masks(self, values: Any, rows: int) -> BoolArray | None:
+        if values is None:
+            return None
+        masks, width = flags("action_masks", values), int(self.action_counts.sum())
+        if masks.shape not in ((width,), (rows, width)):
+            raise ValueError(f"action_masks has shape {masks.shape}; expected {(rows, width)}")
+        masks = masks if masks.ndim == 2 else np.tile(masks, (rows, 1))
+        refuse_rows("action_masks", ~masks.any(axis=1), masks, "allows no action")
+        return masks
+
+
+class Agent(Policy):
+    """Attributes that end in an underscore exist after `fit`."""
+
+    task_: Task
+    report_: Report
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "task_" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit(dataset)")
+        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    @property
+    def gamma_(self) -> float:
+        return self.task_.gamma
+
+    @abstractmethod
+    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
+        """Actions for a checked batch. Without `rng`, an agent that draws uses its own."""
+
+    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
+        batch, single = self.task_.observations(observations)
+        actions = self._act(batch, self.task_.masks(masks, len(batch)), rng)
+        return actions[0] if single else actions
+
+    choose_one = choose
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """`(action, None)` for one observation and `(actions, None)` for a batch, as in SB3.
+
+        `deterministic` changes nothing: a greedy agent always is, and a mixed strategy never.
+        """
+        if state is not None:
+            raise ValueError("state is a recurrent policy's memory, and this agent has none")
+        return self.choose(observation, action_masks, None), None
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted agent, atomically. `lspi.load` opens it."""
+        archive.write(path, self)

@@ -1,0 +1,228 @@
+"""The agent around the loop. A variant says only how weights choose the next actions."""
+
+import dataclasses
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lspi.agents.base import Agent, Task
+from lspi.agents.least_squares.iteration import iterate
+from lspi.agents.least_squares.layouts import Layout, layout_for
+from lspi.agents.least_squares.problem import Chooser, Problem, open_problem
+from lspi.agents.report import ConvergenceWarning, Iteration
+from lspi.arrays import Array, FloatArray, bounded, count, floats
+from lspi.data.dataset import Dataset
+from lspi.data.exact import exact_transitions
+from lspi.features.automatic import choose_basis
+from lspi.features.basis import Basis
+from lspi.features.custom import as_basis
+from lspi.progress import progress_bar
+from lspi.storage.codec import Encoder, NeedsUser
+
+_PROBE_ROWS = 8
+
+
+@dataclass(eq=False)
+class LeastSquaresAgent(Agent):
+    features: Any = None
+    _: KW_ONLY
+    gamma: float | None = None
+    max_iterations: int = 100
+    tol: float = 1e-8
+    seed: int | None = None
+    ridge: float = 0.0
+    average_reward: bool = False
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.features is not None:
+            self._basis()
+        if self.gamma is not None:
+            bounded("gamma", self.gamma, 0, 1)
+        if self.average_reward and self.gamma not in (None, 1):
+            raise ValueError("average_reward does not discount: leave gamma out")
+        count("max_iterations", self.max_iterations)
+        bounded("tol", self.tol)
+        bounded("ridge", self.ridge)
+        count("seed", self.seed or 0, 0)
+        count("threads", 1 if self.threads is None else self.threads)
+
+    @abstractmethod
+    def _check_task(self, task: Task) -> None:
+        """Refuse data of a kind that another agent is for."""
+
+    @abstractmethod
+    def _greedy(self, weights: FloatArray) -> Chooser: ...
+
+    @abstractmethod
+    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
+        """The chooser for a policy that is not given by weights."""
+
+    def _basis(self) -> Basis:
+        return as_basis(self.features, self.seed)
+
+    def _augmented(self, dataset: Dataset) -> Dataset:
+        return dataset
+
+    def _layout_for(self, basis: Basis, task: Task, observations: Array) -> Layout:
+        return layout_for(basis, task, observations)
+
+    def _open(self, dataset: Dataset, model: Any) -> tuple[Task, Any]:
+        self.__post_init__()
+        task = Task.of(dataset, 1.0 if self.average_reward else self.gamma)
+        self._check_task(task)
+        data = self._augmented(dataset if model is None else exact_transitions(model, dataset))
+        if self.average_reward and data.terminated.any():
+            raise ValueError(
+                f"terminated, row {data.terminated.argmax()}: average_reward has no meaning for "
+                "data with endings"
+            )
+        if self.features is None:
+            basis = choose_basis(data, np.random.default_rng(self.seed or 0))
+        else:
+            basis = self._basis().fit(data)
+        return task, open_problem(
+            self._layout_for(basis, task, data.observations),
+            data,
+            task.gamma,
+            ridge=self.ridge,
+            average_reward=self.average_reward,
+            threads=self.threads,
+        )
+
+    def _chooser(self, policy: Any, problem: Problem, task: Task) -> Chooser:
+        size = problem.layout.size
+        if policy is None:
+            return self._greedy(np.zeros(size))
+        if not isinstance(policy, np.ndarray | list | tuple):
+            return self._following(policy, problem, task)
+        weights = floats("the policy's weights", policy)
+        if weights.shape != (size,):
+            raise ValueError(
+                f"a policy given as an array is {size} weights, not shape {weights.shape}; for a "
+                "table of actions, pass a function that looks them up"
+            )
+        return self._greedy(weights)
+
+    def evaluate_policy(self, dataset: Dataset, policy: Any, *, model: Any = None) -> FloatArray:
+        """The weights of one policy's Q-function. The agent is left as it is."""
+        task, opening = self._open(dataset, model)
+        with opening as problem:
+            weights, finite = problem.solve(problem.products(self._chooser(policy, problem, task)))
+        if not (finite and np.isfinite(weights).all()):
+            raise ValueError("this policy's values are unbounded on the data: lower gamma")
+        return weights
+
+    def fit(
+        self,
+        dataset: Dataset,
+        *,
+        initial_policy: Any = None,
+        model: Any = None,
+        callback: Callable[[Iteration, Self], Any] | None = None,
+        progress: bool = False,
+    ) -> Self:
+        """Iterate from `initial_policy`, by default that of zero weights.
+
+        With a `model`, only the dataset's states and actions are used, and every outcome of each
+        is summed. `callback(iteration, agent)` gets a copy that acts by that iteration's weights.
+        """
+        task, opening = self._open(dataset, model)
+        with opening as problem, progress_bar(progress, "fit", "iterations") as advance:
+            seen = problem.data.observations
+            fitted = {
+                "task_": task,
+                "_layout": problem.layout,
+                "_reference": problem.reference,
+                "_probe": seen[:: -(-len(seen) // _PROBE_ROWS)].copy(),
+            }
+
+            def observe(history: list[Iteration]) -> None:
+                advance(1)
+                if callback is not None:
+                    snapshot = dataclasses.replace(self)
+                    vars(snapshot).update(fitted, weights_=history[-1].weights.copy())
+                    callback(history[-1], snapshot)
+
+            first = self._chooser(initial_policy, problem, task)
+            report = iterate(problem, first, self._greedy, self.max_iterations, self.tol, observe)
+        vars(self).update(fitted)
+        self.report_ = report
+        self.weights_ = report.history[report.chosen - 1].weights.copy()
+        if report.status in ("max_iterations", "diverged"):
+            warnings.warn(str(report), ConvergenceWarning, stacklevel=2)
+        return self
+
+    @property
+    def features_(self) -> Basis:
+        """The basis as fitted to the data."""
+        return self._layout.basis
+
+    @property
+    def gain_(self) -> float | None:
+        """The average reward per step, if that is what was fitted."""
+        return None if self._reference is None else float(self._reference @ self.weights_)
+
+    def at_iteration(self, number: int) -> Self:
+        """A copy that acts by the weights of that iteration, counted from 1."""
+        if count("number", number) > self.report_.iterations:
+            raise ValueError(f"there were only {self.report_.iterations} iterations")
+        earlier = copy(self)
+        earlier.weights_ = self.report_.history[number - 1].weights.copy()
+        return earlier
+
+    def _values(self, observations: Array) -> tuple[Any, FloatArray]:
+        """Features, and (n, actions) Q-values."""
+        features = self._layout.features(observations)
+        values = self._layout.values(features, self.weights_)
+        return features, floats("Q-values, from the features of observation", values)
+
+    def q_values(self, observations: Any) -> FloatArray:
+        """An axis for each column of the actions, after one for the batch if it is a batch."""
+        batch, single = self.task_.observations(observations)
+        values = self._values(batch)[1].reshape(len(batch), *self.task_.action_counts)
+        return values[0] if single else values
+
+    def to_saved(self) -> dict[str, Any]:
+        task = {field.name: getattr(self.task_, field.name) for field in dataclasses.fields(Task)}
+        users_code = Encoder()
+        users_code.encode(self.features_)
+        return {
+            "settings": {f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
+            "task": task,
+            "basis": self.features_,
+            "weights": self.weights_,
+            "touched": self._layout.touched,
+            "reference": self._reference,
+            "report": vars(self).get("report_"),
+            "probe": self._probe,
+            "probe_values": self._values(self._probe)[1] if users_code.functions else None,
+        }
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        agent = cls(**saved["settings"])
+        agent.task_ = Task(**saved["task"])
+        agent.weights_ = floats("weights", saved["weights"])
+        vars(agent).update(_reference=saved["reference"], _probe=saved["probe"])
+        if saved["report"] is not None:
+            agent.report_ = saved["report"]
+        expected = saved["probe_values"]
+        try:
+            layout = agent._layout_for(saved["basis"], agent.task_, saved["probe"])
+            vars(agent)["_layout"], layout.touched = layout, saved["touched"]
+            if agent.weights_.shape != (layout.size,):
+                raise ValueError(f"they need {layout.size} weights, not {agent.weights_.size}")
+            found = agent._values(saved["probe"])[1]
+            if expected is not None and abs(found - expected).max() > 1e-5 * abs(expected).max():
+                raise ValueError("they give other Q-values")
+        except Exception as error:
+            if expected is None:
+                raise
+            raise NeedsUser(f"these are not the features it was saved with: {error}") from error
+        return agent

@@ -1,0 +1,145 @@
+"""How features and weights make Q-values, and which of those the data supports."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+
+from lspi.agents.base import Task
+from lspi.agents.least_squares.shards import (
+    DenseBlockShard,
+    Shard,
+    SharedShard,
+    SparseBlockShard,
+    chosen_features,
+    in_blocks,
+)
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi.data.dataset import Dataset
+from lspi.features.basis import MAX_SPARSE_FEATURES, Basis
+from lspi.solvers.linear import DenseSolver, Solver, SparseSolver, require_dense_fit
+
+
+class Layout(ABC):
+    """Actions are counted from 0 here. Several agents' joint action counts as one, row-major."""
+
+    size: int
+    """The number of weights."""
+    touched: BoolArray | None = None
+    """Which weights some sample bears on; None if all."""
+
+    def __init__(self, basis: Basis, task: Task, example: Matrix) -> None:
+        self.basis = basis
+        self._task = task
+        self._row_shape = example.shape[1:]
+        self.is_sparse = sparse.issparse(example)
+        self.width: int = example.shape[-1]
+        self.actions = math.prod(task.action_counts.tolist())
+
+    def action_indices(self, actions: Array) -> IntArray:
+        task = self._task
+        if actions.ndim == 1:
+            return actions - task.first_actions[0]
+        return np.ravel_multi_index(tuple((actions - task.first_actions).T), task.action_counts)
+
+    def features(self, observations: Array) -> Matrix:
+        features = self.basis.transform(observations)
+        if features.shape[1:] != self._row_shape or sparse.issparse(features) != self.is_sparse:
+            raise ValueError(
+                f"features changed form between calls: rows of shape {self._row_shape}, "
+                f"then {features.shape[1:]}. Each row must depend on its observation alone"
+            )
+        return features
+
+    def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:
+        """The actions that a greedy policy may take; None if all."""
+        return masks
+
+    def solver(self, gram: Matrix, ridge: float) -> Solver:
+        return DenseSolver(gram, ridge)
+
+    @abstractmethod
+    def values(self, features: Matrix, weights: FloatArray) -> FloatArray:
+        """(n, actions)."""
+
+    @abstractmethod
+    def expanded(self, features: Matrix, choice: Array) -> Matrix:
+        """φ(s, a) in full, (n, size), for each row's action or mix of actions."""
+
+    @abstractmethod
+    def shard(self, data: Dataset, gamma: float) -> Shard: ...
+
+
+class Blocks(Layout):
+    """Each action has its own block of weights."""
+
+    def __init__(self, basis: Basis, task: Task, example: Matrix) -> None:
+        super().__init__(basis, task, example)
+        self.size = self.actions * self.width
+        if not self.is_sparse:
+            require_dense_fit(self.size)
+        elif self.size > MAX_SPARSE_FEATURES:
+            raise ValueError(
+                f"{self.actions:,} actions with {self.width:,} features each are over the limit "
+                f"of {MAX_SPARSE_FEATURES:,} weights"
+            )
+
+    def values(self, features: Matrix, weights: FloatArray) -> FloatArray:
+        return features @ weights.reshape(self.actions, -1).T
+
+    def expanded(self, features: Matrix, choice: Array) -> Matrix:
+        return in_blocks(features, choice, self.actions)
+
+    def support(self, features: Matrix) -> IntArray | None:
+        """2 where samples bear on the Q-value, 1 where the action was taken only elsewhere, else 0."""
+        if self.touched is None:
+            return None
+        touched = self.touched.reshape(self.actions, -1)
+        return np.add(abs(features) @ touched.T > 0, touched.any(axis=1), dtype=np.int64)
+
+    def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:
+        """The legal actions with most support: an unsupported Q is 0 for want of data."""
+        rank = self.support(features)
+        if rank is None:
+            return masks
+        if masks is not None:
+            rank = np.where(masks, rank, -1)
+        return rank == rank.max(axis=1, keepdims=True)
+
+    def solver(self, gram: Matrix, ridge: float) -> Solver:
+        diagonal = gram.diagonal() if self.is_sparse else gram.diagonal(axis1=1, axis2=2)
+        self.touched = None if diagonal.all() else diagonal.ravel() > 0
+        return (SparseSolver if self.is_sparse else DenseSolver)(gram, ridge)
+
+    def shard(self, data: Dataset, gamma: float) -> Shard:
+        return (SparseBlockShard if self.is_sparse else DenseBlockShard)(self, data, gamma)
+
+
+class Shared(Layout):
+    """Features of each state-action pair, with one set of weights."""
+
+    def __init__(self, basis: Basis, task: Task, example: Matrix) -> None:
+        super().__init__(basis, task, example)
+        self.size = self.width
+        require_dense_fit(self.size)
+        if example.shape[1] != self.actions:
+            raise ValueError(
+                f"the features are for {example.shape[1]} actions, but the data's action space is "
+                f"{task.action_space}: if the data lacks some, give the Dataset its action_space"
+            )
+
+    def values(self, features: Matrix, weights: FloatArray) -> FloatArray:
+        return (features.reshape(-1, self.size) @ weights).reshape(len(features), -1)
+
+    def expanded(self, features: Matrix, choice: Array) -> Matrix:
+        return chosen_features(features, choice)
+
+    def shard(self, data: Dataset, gamma: float) -> Shard:
+        return SharedShard(self, data, gamma)
+
+
+def layout_for(basis: Basis, task: Task, observations: Array) -> Layout:
+    # Two rows, since a function that squeezes its result would garble one.
+    example = basis.transform(observations[[0, -1]])
+    return (Shared if example.ndim == 3 else Blocks)(basis, task, example)

@@ -1,0 +1,127 @@
+"""One dataset's least-squares system, ready to be solved for any policy."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+from operator import add
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from lspi.agents.least_squares.layouts import Layout
+from lspi.agents.least_squares.shards import Shard
+from lspi.arrays import Array, FloatArray, Matrix
+from lspi.data.dataset import Dataset
+from lspi.solvers.linear import Solution
+from lspi.threads import Mapper, serial_blas, workers
+
+Chooser: TypeAlias = Callable[[int, Shard], Array]
+"""A policy: from a shard's number and the shard to its choice."""
+
+_SHARD_ROWS = 16_384
+_MOST_SHARDS = 16
+
+
+def _cuts(rows: int, layout: Layout) -> list[slice]:
+    """A power of two of equal parts, each large enough to dwarf its own k × k sums."""
+    most = min(rows // max(_SHARD_ROWS, 4 * layout.size * layout.actions), _MOST_SHARDS)
+    parts = 1 << max(most.bit_length() - 1, 0)
+    return [slice(rows * i // parts, rows * (i + 1) // parts) for i in range(parts)]
+
+
+def _total(parts: Iterable[Any]) -> Any:
+    return reduce(add, parts)
+
+
+def _all_finite(matrix: Matrix) -> bool:
+    return bool(np.isfinite((matrix.data if sparse.issparse(matrix) else matrix).sum()))
+
+
+class Problem:
+    def __init__(
+        self,
+        layout: Layout,
+        data: Dataset,
+        gamma: float,
+        ridge: float,
+        average_reward: bool,
+        run: Mapper,
+    ) -> None:
+        self.layout, self.data, self._run = layout, data, run
+        self.cuts = cuts = _cuts(len(data), layout)
+
+        def prepare(rows: slice) -> tuple[Shard, Matrix, FloatArray]:
+            shard = layout.shard(data if len(cuts) == 1 else data[rows], gamma)
+            return shard, *shard.moments()
+
+        self.shards, grams, targets = zip(*run(prepare, cuts), strict=True)
+        gram, self._target = _total(grams), _total(targets)
+        if not (_all_finite(gram) and _all_finite(self._target)):
+            self._blame_features("observations")
+        self._solver = layout.solver(gram, ridge)
+        self.norm = self._solver.norm
+        self.reference: FloatArray | None = None
+        """φ(s̄, ā) in the average-reward form: its value is the gain."""
+        if average_reward:
+            self._anchor()
+
+    def _anchor(self) -> None:
+        """Subtract Q(s̄, ā) from every reward, for the first sample that has a feature."""
+        layout, data = self.layout, self.data
+        for row in range(len(data)):
+            pair = data[row : row + 1]
+            features = layout.features(pair.observations)
+            reference = sparse.csr_array(
+                layout.expanded(features, layout.action_indices(pair.actions))
+            )
+            if reference.count_nonzero() and (pair.weights is None or pair.weights[0]):
+                break
+        totals = _total(shard.feature_sum(shard.weights) for shard in self.shards)
+        shift = sparse.csr_array(totals[:, None]) @ reference
+        self.reference = reference.toarray()[0]
+        self._shift = shift if layout.is_sparse else shift.toarray()
+
+    def products(self, choose: Chooser) -> Matrix:
+        """C, under the policy that `choose` describes."""
+
+        def part(number: int) -> Matrix:
+            return self.shards[number].products(choose(number, self.shards[number]))
+
+        products = _total(self._run(part, range(len(self.shards))))
+        return products if self.reference is None else products - self._shift
+
+    def solve(self, products: Matrix) -> Solution:
+        if not _all_finite(products):
+            self._blame_features("next_observations")
+        return self._solver.solve(products, self._target)
+
+    def projected_error(self, weights: FloatArray, products: Matrix) -> float:
+        """‖Q − ΠTQ‖: how far one Bellman step, fitted back onto the features, moves Q."""
+        stepped = self._solver.solve(0 * products, self._target + products @ weights)
+        return self.norm(stepped.weights - weights)
+
+    def _blame_features(self, field: str) -> None:
+        observations = getattr(self.data, field)
+        for start in range(0, len(observations), _SHARD_ROWS):
+            features = self.layout.features(observations[start : start + _SHARD_ROWS])
+            sizes = abs(features).sum(axis=1).reshape(features.shape[0], -1).sum(axis=1)
+            if len(bad := np.flatnonzero(~(sizes < 1e150))):
+                raise ValueError(
+                    f"features of {field}, row {start + bad[0]}: not finite, or too large to square"
+                )
+        raise ValueError("the sums overflowed: scale the rewards, weights or features down")
+
+
+@contextmanager
+def open_problem(
+    layout: Layout,
+    data: Dataset,
+    gamma: float,
+    *,
+    ridge: float = 0.0,
+    average_reward: bool = False,
+    threads: int | None = None,
+) -> Iterator[Problem]:
+    with serial_blas, workers(threads, len(_cuts(len(data), layout))) as run:
+        yield Problem(layout, data, gamma, ridge, average_reward, run)

@@ -1,0 +1,169 @@
+"""The sums over one part of the data, for each way of storing features."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi.data.dataset import Dataset
+from lspi.rows import RowIndex
+from lspi.solvers.products import add_products, block_sums, moved_terms
+
+if TYPE_CHECKING:
+    from lspi.agents.least_squares.layouts import Layout
+
+
+class Moments(NamedTuple):
+    """The sums that no policy changes."""
+
+    gram: Matrix
+    target: FloatArray
+
+
+class Shard(ABC):
+    """A choice gives each of the shard's next states an action, or a probability for each action.
+
+    `next_rows` are the rows of the data that those next states come from.
+    """
+
+    merges_next_states = False
+
+    def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
+        self.layout = layout
+        self.actions = layout.action_indices(data.actions)
+        self.weights = np.ones(len(data)) if data.weights is None else data.weights.copy()
+        self.rewards = data.rewards
+        self.discounts = self.weights * data.discounts(gamma)
+        self.features = layout.features(data.observations)
+        self.next_rows: IntArray | slice = slice(None)
+        self.successors: IntArray | None = None
+        masks = data.next_action_masks
+        if self.merges_next_states:
+            states = data.next_observations.reshape(len(data), -1)
+            keys = states if masks is None else np.hstack([states, masks])
+            self.next_rows, self.successors = RowIndex(keys).groups()
+        self.next_features = layout.features(data.next_observations[self.next_rows])
+        self._next_masks = None if masks is None else masks[self.next_rows]
+        self._allowed: tuple[BoolArray | None] | None = None
+
+    def next_values(self, weights: FloatArray) -> FloatArray:
+        return self.layout.values(self.next_features, weights)
+
+    def next_allowed(self) -> BoolArray | None:
+        # Not in the constructor: which actions have support is known only once all are summed.
+        if self._allowed is None:
+            self._allowed = (self.layout.allowed(self.next_features, self._next_masks),)
+        return self._allowed[0]
+
+    def moments(self) -> Moments:
+        return Moments(self._gram(), self.feature_sum(self.weights * self.rewards))
+
+    @abstractmethod
+    def _gram(self) -> Matrix: ...
+
+    @abstractmethod
+    def feature_sum(self, factors: FloatArray) -> FloatArray:
+        """Φᵀ · factors."""
+
+    @abstractmethod
+    def products(self, choice: Array) -> Matrix:
+        """γΦᵀΦ′."""
+
+
+class DenseBlockShard(Shard):
+    """A sample touches one d × d block, and is summed again only if its next action changed."""
+
+    def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
+        super().__init__(layout, data, gamma)
+        self._sums = np.zeros((layout.actions**2, layout.width, layout.width))
+        self._summed = np.full(len(data), -1)
+
+    def _gram(self) -> FloatArray:
+        layout, rows = self.layout, np.arange(len(self.actions))
+        gram = np.zeros((layout.actions, layout.width, layout.width))
+        add_products(gram, self.features, self.features, rows, rows, self.actions, self.weights)
+        return gram
+
+    def feature_sum(self, factors: FloatArray) -> FloatArray:
+        return block_sums(self.features, self.actions, factors, self.layout.actions).ravel()
+
+    def products(self, choice: Array) -> FloatArray:
+        count, width = self.layout.actions, self.layout.width
+        if choice.ndim == 1:
+            rows, keys, factors, afresh = moved_terms(
+                self.actions, self._summed, choice, self.discounts, count
+            )
+            self._summed = choice
+        else:
+            rows, targets = np.nonzero(choice * self.discounts[:, None])
+            rows, keys = rows.copy(), self.actions[rows] * count + targets
+            factors, afresh = self.discounts[rows] * choice[rows, targets], True
+            self._summed = np.full(len(choice), -1)
+        if afresh:
+            self._sums.fill(0.0)
+        add_products(self._sums, self.features, self.next_features, rows, rows, keys, factors)
+        return self._sums.reshape(count, count, width, width).swapaxes(1, 2).reshape(-1, count * width)
+
+
+def in_blocks(features: Matrix, choice: Array, blocks: int) -> Matrix:
+    """The sparse (n, blocks · d) matrix with each row's features in its chosen blocks."""
+    features = sparse.csr_array(features)
+    rows, width = features.shape
+    if choice.ndim == 2:
+        row, block = np.nonzero(choice)
+        mix = sparse.csr_array((choice[row, block], (row, np.arange(len(row)))), (rows, len(row)))
+        return mix @ in_blocks(features[row], block, blocks)
+    columns = features.indices + np.repeat(choice * width, np.diff(features.indptr))
+    return sparse.csr_array((features.data, columns, features.indptr), (rows, blocks * width))
+
+
+class SparseBlockShard(Shard):
+    """Samples are summed by next state once, so an iteration's cost does not grow with repeats."""
+
+    merges_next_states = True
+
+    def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
+        super().__init__(layout, data, gamma)
+        self._taken = in_blocks(self.features, self.actions, layout.actions)
+        self._transposed = self._taken.T.tocsr()
+        arrivals = sparse.csr_array(
+            (self.discounts, self.successors, np.arange(len(data) + 1)),
+            (len(data), self.next_features.shape[0]),
+        )
+        self._flow = self._transposed @ arrivals
+
+    def _gram(self) -> Matrix:
+        return self._transposed @ (sparse.diags_array(self.weights) @ self._taken)
+
+    def feature_sum(self, factors: FloatArray) -> FloatArray:
+        return self._transposed @ factors
+
+    def products(self, choice: Array) -> Matrix:
+        return self._flow @ in_blocks(self.next_features, choice, self.layout.actions)
+
+
+def chosen_features(features: FloatArray, choice: Array) -> FloatArray:
+    """(n, k) from (n, actions, k)."""
+    if choice.ndim == 2:
+        return np.einsum("na,nak->nk", choice, features)
+    return features[np.arange(len(choice)), choice]
+
+
+class SharedShard(Shard):
+    """Features depend on the action, and all actions share the weights."""
+
+    def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
+        super().__init__(layout, data, gamma)
+        self.features = chosen_features(self.features, self.actions)
+        self._discounted = self.features * self.discounts[:, None]
+
+    def _gram(self) -> FloatArray:
+        return ((self.features * self.weights[:, None]).T @ self.features)[None]
+
+    def feature_sum(self, factors: FloatArray) -> FloatArray:
+        return factors @ self.features
+
+    def products(self, choice: Array) -> FloatArray:
+        return self._discounted.T @ chosen_features(self.next_features, choice)

@@ -1,0 +1,37 @@
+"""How a fit went."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lspi.arrays import FloatArray
+
+Status = Literal["converged", "cycle", "max_iterations", "diverged"]
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit stopped without settling."""
+
+
+@dataclass(eq=False)
+class Iteration:
+    number: int
+    """Counted from 1."""
+    change: float
+    """‖Q − the Q before‖ over the data, relative to the larger of the two."""
+    weights: FloatArray = field(repr=False)
+
+
+@dataclass(eq=False)
+class Report:
+    status: Status
+    reason: str
+    chosen: int
+    """The number of the iteration that the agent holds."""
+    history: list[Iteration] = field(repr=False)
+
+    @property
+    def iterations(self) -> int:
+        return len(self.history)
+
+    def __str__(self) -> str:
+        return f"{self.status} after {self.iterations} iterations: {self.reason}"

@@ -1,0 +1,60 @@
+"""`lspi.collect`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lspi.arrays import bounded, count
+from lspi.data.dataset import Dataset
+from lspi.episodes import open_source
+from lspi.episodes.source import Request
+from lspi.policies import Exploring, as_policy
+from lspi.progress import progress_bar
+
+
+def collect(
+    env: Any,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    policy: Any = None,
+    seed: int | None = None,
+    options: dict[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    epsilon: float = 0.0,
+    progress: bool = False,
+) -> Dataset:
+    """Run `policy` for exactly `episodes` episodes or `steps` steps, whichever is reached first.
+
+    `env` is an id, an env or a `Simulator`. The default policy is uniform over the legal actions;
+    `epsilon` is the share of such moves mixed into another. `options` go to each reset. An episode
+    that `steps` cuts short is marked as truncated.
+    """
+    if episodes is None and steps is None:
+        raise ValueError("say how much to collect: pass episodes or steps")
+    most_episodes = math.inf if episodes is None else count("episodes", episodes)
+    most_steps = math.inf if steps is None else count("steps", steps)
+    with (
+        open_source(env, max_episode_steps) as source,
+        progress_bar(progress, "collect", "steps", steps) as advance,
+    ):
+        actor = as_policy(policy, source.observation_space, source.action_space)
+        if bounded("epsilon", epsilon, 0, 1):
+            actor = Exploring(actor, source.action_space, epsilon)
+        data = source.dataset(Request(actor, most_episodes, most_steps, seed, options, advance))
+    return _trimmed(data, most_episodes, most_steps)
+
+
+def _trimmed(data: Dataset, episodes: float, steps: float) -> Dataset:
+    assert data.episode_ids is not None
+    rows = int(min(np.count_nonzero(data.episode_ids < episodes), steps))
+    data = data[:rows]
+    assert data.episode_ids is not None
+    last = np.flatnonzero(np.diff(data.episode_ids, append=-1))
+    cut = last[~data.terminated[last] & ~data.truncated[last]]
+    if not len(cut):
+        return data
+    truncated = data.truncated.copy()
+    truncated[cut] = True
+    return Dataset.from_saved(data.to_saved() | {"truncated": truncated})

@@ -1,0 +1,59 @@
+"""A model's transitions as a weighted dataset (thesis Fig. 6.5).
+
+LSTDQ with a model sums over next states where the plain form samples one. That sum is what plain
+LSTDQ computes from one row for each outcome, weighted by its probability.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lspi.data.dataset import Dataset
+from lspi.data.spaces import choices
+from lspi.envs.inspection import describe, require_simulator
+
+
+def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
+    """Every outcome of each state-action pair in `pairs`, or of every legal pair.
+
+    `env` is an id, one of our envs, or a `Simulator` that lists its noise cases.
+    """
+    simulator, env = require_simulator(env)
+    chances, noise = simulator.noise_cases()
+    if pairs is None:
+        states, actions = _all_pairs(simulator)
+        weights = np.ones(len(states))
+    else:
+        states = simulator.as_states(pairs.observations if pairs.states is None else pairs.states)
+        actions = pairs.actions
+        weights = np.ones(len(pairs)) if pairs.weights is None else pairs.weights
+    pair, case = np.nonzero(np.outer(weights, chances))
+    states = states[pair]
+    step = simulator.step(states, actions[pair], noise[case])
+    return Dataset(
+        simulator.observe(states),
+        actions[pair],
+        step.rewards,
+        simulator.observe(step.states),
+        step.terminated,
+        weights=weights[pair] * chances[case],
+        action_space=simulator.action_space,
+        observation_space=simulator.observation_space,
+        action_masks=simulator.action_masks(states),
+        next_action_masks=simulator.action_masks(step.states),
+        episode_ids=pair,
+        states=states,
+        metadata=describe(env) | (pairs.metadata if pairs else {}),
+        copy=False,
+    )
+
+
+def _all_pairs(simulator: Any) -> tuple[Any, Any]:
+    states = simulator.all_states()
+    first, sizes = choices(simulator.action_space)
+    joint = np.indices(sizes).reshape(len(sizes), -1).T
+    legal = np.ones((len(states), len(joint)), np.bool_)
+    if (masks := simulator.action_masks(states)) is not None:
+        legal = masks[:, joint + np.cumsum(sizes) - sizes].all(axis=2)
+    state, action = np.nonzero(legal)
+    return states[state], (joint + first)[action].reshape(-1, *simulator.action_space.shape)

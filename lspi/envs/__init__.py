@@ -1,0 +1,1 @@
+"""The domains: compiled rules, their Gymnasium and PettingZoo adapters, and drawing."""

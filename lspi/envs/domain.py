@@ -1,0 +1,92 @@
+"""What our domains share: a simulator whose rules are one compiled function."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lspi.arrays import Array, FloatArray, IntArray, floats, integers, refuse_rows
+from lspi.compiled import kernel
+from lspi.simulator import Simulator, Step
+
+
+@kernel
+def _all_within(rows: Array, low: Array, high: Array) -> bool:
+    inside = True
+    for i in range(rows.shape[0]):
+        for j in range(rows.shape[1]):
+            inside &= (low[j] <= rows[i, j]) & (rows[i, j] <= high[j])
+    return inside
+
+
+def require_within(name: str, rows: Array, low: Array, high: Array) -> None:
+    if not _all_within(rows, low, high):
+        outside = ~((low <= rows) & (rows <= high))
+        column = np.argmax(outside) % len(low)
+        refuse_rows(name, outside, rows, f"is outside [{low[column]:g}, {high[column]:g}]")
+
+
+class Domain(Simulator):
+    """A state is a row of numbers between `state_low` and `state_high`.
+
+    `advance(parameters, state, action, noise)` changes one state in place and returns the reward,
+    whether the episode ended and whether it stands as a success. `advance_all` is the loop over
+    it. Each domain has its own loop because Numba cannot cache one that takes a kernel as an
+    argument.
+    """
+
+    advance: Callable[..., tuple[float, bool, bool]]
+    advance_all: Callable[..., None]
+    parameters: Any
+    state_low: Array
+    state_high: Array
+    has_success = False
+    render_fps = 4
+
+    def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
+        states = self._rows(states)
+        rows = len(states)
+        actions = self.as_actions(actions, rows)
+        noise = np.ascontiguousarray(noise, np.float64).reshape(rows, self.noise_size)
+        step = Step(states, np.empty(rows), np.empty(rows, np.bool_), np.empty(rows, np.bool_))
+        self.advance_all(self.parameters, actions, noise, *step)
+        return step if self.has_success else Step(*step[:3])
+
+    def _rows(self, states: Array) -> Array:
+        """A copy that is safe to hand to a kernel."""
+        states = np.array(states, self.state_low.dtype, order="C").reshape(-1, len(self.state_low))
+        if states.dtype.kind == "i":  # Whole-number states serve as indices.
+            require_within("state", states, self.state_low, self.state_high)
+        return states
+
+    def as_actions(self, actions: Any, rows: int) -> IntArray:
+        space = self.action_space
+        assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        last = np.atleast_1d(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+        checked = integers("actions", actions)
+        if checked.size != rows * len(last):
+            raise ValueError(f"actions has shape {checked.shape}, for {rows} states")
+        require_within("actions", checked.reshape(rows, len(last)), np.zeros_like(last), last)
+        return checked.reshape(rows, *space.shape or ())
+
+    def as_states(self, values: Any) -> Array:
+        states = (integers if self.state_low.dtype.kind == "i" else floats)("state", values)
+        size = len(self.state_low)
+        if states.shape[-1:] != (size,) and not (size == 1 and states.ndim < 2):
+            raise ValueError(f"a state has {size} numbers, but state has shape {states.shape}")
+        states = states.astype(self.state_low.dtype).reshape(-1, size)
+        require_within("state", states, self.state_low, self.state_high)
+        return states
+
+    def observe_one(self, state: Array) -> Any:
+        """`observe` for the single env, in an array that nothing else holds."""
+        return state.copy()
+
+    def draw(self, state: Array) -> Array:
+        """An RGB picture. The drawing module has the same name as the domain's."""
+        domain = next(
+            cls.__module__ for cls in type(self).__mro__ if cls.__module__.startswith("lspi.envs.")
+        )
+        return import_module(domain.replace(".envs.", ".envs.drawing.")).draw(self, state)

@@ -1,0 +1,1 @@
+"""One `draw(domain, state)` for each domain, imported when first used."""

@@ -1,0 +1,86 @@
+"""What can be learned about any env by looking at it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from lspi.simulator import Simulator
+
+_NEUTRAL_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
+_NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", "wrappers",
+              "autoreset_mode", "max_episode_steps")  # fmt: skip
+
+
+def make(env_id: str, **kwargs: Any) -> Any:
+    return gym.make(env_id, **kwargs)
+
+
+def wrappers_of(env: Any) -> Iterator[Any]:
+    while env is not getattr(env, "unwrapped", env) and hasattr(env, "env"):
+        yield env
+        env = env.env
+
+
+def _innermost_simulator(env: Any) -> Simulator | None:
+    inner = getattr(env, "unwrapped", env)
+    found = inner if isinstance(inner, Simulator) else getattr(inner, "simulator", None)
+    return found if isinstance(found, Simulator) else None
+
+
+def simulator_of(env: Any) -> Simulator | None:
+    """The simulator that behaves exactly as `env` does, time limits aside, if there is one."""
+    inner = getattr(env, "unwrapped", env)
+    # A subclass that has its own `step` or `reset` has rules that the simulator does not know.
+    ours = isinstance(inner, Simulator) or all(
+        getattr(getattr(inner, method, None), "__module__", "").startswith("lspi.envs.")
+        for method in ("step", "reset")
+    )
+    if ours and all(type(wrapper) in _NEUTRAL_WRAPPERS for wrapper in wrappers_of(env)):
+        return _innermost_simulator(env)
+    return None
+
+
+def require_simulator(env: Any) -> tuple[Simulator, Any]:
+    """The simulator of an id, an env or a simulator, and the env or simulator itself."""
+    env = make(env) if isinstance(env, str) else env
+    simulator = simulator_of(env)
+    if simulator is None:
+        raise ValueError(
+            f"{env} has no batched simulator: pass one of the LSPI envs, with no wrapper that "
+            "could change it, or your own lspi.Simulator"
+        )
+    return simulator, env
+
+
+def step_limit(env: Any) -> int | None:
+    limits = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
+    limits.append(getattr(getattr(env, "unwrapped", env), "max_episode_steps", None))
+    return min((limit for limit in limits if isinstance(limit, int)), default=None)
+
+
+def describe(env: Any) -> dict[str, Any]:
+    """A dataset's metadata for this env."""
+    metadata: dict[str, Any] = {}
+    if (spec := getattr(getattr(env, "unwrapped", env), "spec", None)) is not None:
+        metadata["env_id"] = spec.id
+        metadata["env_kwargs"] = {
+            name: value
+            for name, value in spec.kwargs.items()
+            if name not in _NOT_RULES and _is_json(value)
+        }
+    if (simulator := _innermost_simulator(env)) and simulator.gamma is not None:
+        metadata["gamma"] = simulator.gamma
+    if (simulator := simulator_of(env)) and simulator.mirror is not None:
+        metadata["mirror"] = simulator.mirror
+    return metadata
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True

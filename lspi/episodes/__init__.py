@@ -1,0 +1,42 @@
+"""Running episodes: on a simulator in lock step, or on a live env."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium as gym
+
+from lspi.arrays import count
+from lspi.envs.inspection import describe, make, simulator_of, step_limit
+from lspi.episodes.live import SingleSource, VectorSource
+from lspi.episodes.simulated import SimulatedSource
+from lspi.episodes.source import Source
+
+
+@contextmanager
+def open_source(env: Any, max_episode_steps: int | None) -> Iterator[Source]:
+    """The fastest source that behaves as `env` does. An env made from an id is closed after."""
+    if max_episode_steps not in (None, -1):
+        max_episode_steps = count("max_episode_steps", max_episode_steps)
+    if not isinstance(env, str):
+        yield _source(env, max_episode_steps)
+        return
+    made = make(env, max_episode_steps=max_episode_steps)
+    try:
+        yield _source(made, max_episode_steps)
+    finally:
+        made.close()
+
+
+def _source(env: Any, limit: int | None) -> Source:
+    simulator = simulator_of(env)
+    if simulator is not None and getattr(env, "render_mode", None) != "human":
+        return SimulatedSource(simulator, limit or step_limit(env), describe(env))
+    if isinstance(env, gym.Env):
+        return SingleSource(env, limit)
+    if isinstance(env, gym.vector.VectorEnv):
+        return VectorSource(env, limit)
+    raise TypeError(
+        "env must be an id, a Gymnasium env or vector env, a PettingZoo parallel env or an "
+        f"lspi.Simulator, not {type(env).__name__}"
+    )

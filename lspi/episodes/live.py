@@ -1,0 +1,115 @@
+"""Episodes on an env that has to be stepped for real."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from lspi.data.dataset import Dataset
+from lspi.data.spaces import is_discrete
+from lspi.envs.inspection import describe, step_limit
+from lspi.episodes.source import Outcome, Request, Source, refuse_endless
+from lspi.wrappers.recorder import Recorder, mask_reader
+from lspi.wrappers.vector_recorder import (
+    EpisodeCounter,
+    VectorRecorder,
+    autoreset_mode,
+    batch_masks,
+)
+
+
+class LiveSource(Source):
+    env: Any
+    recorder: Any
+
+    @abstractmethod
+    def _play(self, env: Any, request: Request) -> Iterator[Outcome]: ...
+
+    def outcomes(self, request: Request) -> Iterator[Outcome]:
+        return self._play(self.env, request)
+
+    def dataset(self, request: Request) -> Dataset:
+        recorder = self.recorder(self.env)
+        deque(self._play(recorder, request), maxlen=0)
+        return recorder.dataset
+
+
+class SingleSource(LiveSource):
+    recorder = Recorder
+
+    def __init__(self, env: gym.Env[Any, Any], limit: int | None) -> None:
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.metadata = describe(env)
+        self.env = env if limit is None or limit == -1 else gym.wrappers.TimeLimit(env, limit)
+        self._limit = limit or step_limit(env)
+
+    def _play(self, env: gym.Env[Any, Any], request: Request) -> Iterator[Outcome]:
+        read_mask = mask_reader(env) if is_discrete(self.action_space) else lambda info: None
+        episode = steps = 0
+        while episode < request.episodes and steps < request.steps:
+            observation, info = env.reset(
+                seed=None if episode else request.seed, options=request.options
+            )
+            age, ended = 0, False
+            while not ended and steps < request.steps:
+                refuse_endless(age, self._limit, request)
+                mask = None if (given := read_mask(info)) is None else np.hstack(given) != 0
+                action = request.policy.choose_one(observation, mask, request.rng)
+                observation, reward, terminated, truncated, info = env.step(action)
+                ended = terminated or truncated
+                request.report_steps(1)
+                yield Outcome(episode, age, reward, ended, terminated, info.get("is_success"))
+                age, steps = age + 1, steps + 1
+            episode += 1
+
+
+class VectorSource(LiveSource):
+    """Counts the episodes that start first. Those that end first would be the short ones."""
+
+    recorder = VectorRecorder
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], limit: int | None) -> None:
+        if limit is not None and limit != -1:
+            raise ValueError("a vector env keeps its own time: give make_vec max_episode_steps")
+        self.observation_space = env.single_observation_space
+        self.action_space = env.single_action_space
+        self.metadata = describe(env)
+        self.env = env
+        self._limit = limit or step_limit(env)
+        self._mode = autoreset_mode(env)
+
+    def _play(self, env: VectorEnv[Any, Any, Any], request: Request) -> Iterator[Outcome]:
+        if request.options and self._mode is not AutoresetMode.DISABLED:
+            raise ValueError("autoreset passes no options: use autoreset_mode DISABLED, or one env")
+        options = request.options or {}
+        observations, info = env.reset(seed=request.seed, options=dict(options) or None)
+        masks = batch_masks(info)
+        episodes = EpisodeCounter(env.num_envs)
+        episodes.restart(np.ones(env.num_envs, np.bool_))
+        ages = np.zeros(env.num_envs, np.int64)
+        steps = 0
+        while episodes.current.min() < request.episodes and steps < request.steps:
+            refuse_endless(ages.max(), self._limit, request)
+            actions = request.policy.choose(observations, masks, request.rng)
+            observations, rewards, terminated, truncated, info = env.step(actions)
+            masks, ended = batch_masks(info), terminated | truncated
+            wanted = (episodes.current < request.episodes) & (ages >= 0)
+            final = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
+            successes = final["is_success"][wanted] if "is_success" in final else None
+            steps += (taken := int(np.count_nonzero(wanted)))
+            request.report_steps(taken)
+            yield Outcome(
+                episodes.current[wanted], ages[wanted], rewards[wanted], ended[wanted],
+                terminated[wanted], successes,
+            )  # fmt: skip
+            # In NEXT_STEP mode the step after an ending is only a reset.
+            ages = np.where(ended, -(self._mode is AutoresetMode.NEXT_STEP), ages + 1)
+            episodes.restart(ended)
+            if self._mode is AutoresetMode.DISABLED and ended.any():
+                observations, info = env.reset(options=options | {"reset_mask": ended})
+                if masks is not None and (fresh := batch_masks(info)) is not None:
+                    masks[ended] = fresh[ended]

@@ -1,0 +1,135 @@
+"""Episodes on a simulator. They advance in lock step, so a batched policy runs at array speed."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lspi.arrays import Array, BoolArray, IntArray
+from lspi.data.dataset import Dataset
+from lspi.episodes.source import Outcome, Request, Source, refuse_endless
+from lspi.simulator import Simulator, Step
+
+
+class Tick(NamedTuple):
+    """One step of the episodes that are still running."""
+
+    episodes: IntArray
+    age: int
+    out_of_time: bool
+    states: Array
+    observations: Array
+    masks: BoolArray | None
+    actions: Array
+    step: Step
+    next_observations: Array
+    next_masks: BoolArray | None
+
+
+@dataclass
+class SimulatedSource(Source):
+    simulator: Simulator
+    limit: int | None
+    """Steps in an episode; -1 if the user lifted it, None if nobody set one."""
+    metadata: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.observation_space = self.simulator.observation_space
+        self.action_space = self.simulator.action_space
+
+    def ticks(self, request: Request, width: int) -> Iterator[Tick]:
+        simulator, rng = self.simulator, request.rng
+        states = simulator.reset(width, rng, request.options)
+        observations, masks = simulator.observe(states), simulator.action_masks(states)
+        episodes, age = np.arange(width), 0
+        while len(episodes):
+            refuse_endless(age, self.limit, request)
+            actions = request.policy.choose(observations, masks, rng)
+            step = simulator.step(states, actions, rng.random((len(states), simulator.noise_size)))
+            seen, next_masks = simulator.observe(step.states), simulator.action_masks(step.states)
+            out_of_time = age + 1 == self.limit
+            request.report_steps(len(episodes))
+            yield Tick(
+                episodes, age, out_of_time, states, observations, masks, actions, step, seen,
+                next_masks,
+            )  # fmt: skip
+            if out_of_time:
+                return
+            states, observations, masks, age = step.states, seen, next_masks, age + 1
+            if np.count_nonzero(step.terminated):
+                going = np.flatnonzero(~step.terminated)
+                episodes, states = episodes[going], states.take(going, axis=0)
+                observations = observations.take(going, axis=0)
+                masks = None if masks is None else masks[going]
+
+    def outcomes(self, request: Request) -> Iterator[Outcome]:
+        for tick in self.ticks(request, int(request.episodes)):
+            step = tick.step
+            ended = np.ones_like(step.terminated) if tick.out_of_time else step.terminated
+            yield Outcome(
+                tick.episodes, tick.age, step.rewards, ended, step.terminated, step.successes
+            )
+
+    def dataset(self, request: Request) -> Dataset:
+        waves: list[dict[str, Array]] = []
+        episodes = steps = 0
+        while episodes < request.episodes and steps < request.steps:
+            width = self._next_width(request, episodes, steps)
+            waves.append(self._wave(request, width, request.steps - steps))
+            waves[-1]["episode_ids"] += episodes
+            episodes, steps = episodes + width, steps + len(waves[-1]["rewards"])
+        columns: dict[str, Any] = waves[0]
+        if len(waves) > 1:
+            columns = {name: np.concatenate([wave[name] for wave in waves]) for name in columns}
+        return Dataset(
+            **columns,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            metadata=self.metadata,
+            copy=False,
+        )
+
+    def _next_width(self, request: Request, episodes: int, steps: int) -> int:
+        """How many episodes to run together so as to reach the target without passing it by far."""
+        if request.steps == math.inf:
+            return int(request.episodes)
+        missing = request.steps - steps
+        length = self.limit if self.limit not in (None, -1) else missing
+        assert length is not None
+        # Trust the mean length so far only for a batch a few times larger than it came from.
+        guess = min(missing * episodes / steps, 8 * episodes) if steps else 0
+        return int(min(math.ceil(max(missing / length, guess)), request.episodes - episodes))
+
+    def _wave(self, request: Request, width: int, longest: float) -> dict[str, Array]:
+        ticks = []
+        for tick in self.ticks(request, width):
+            ticks.append(tick)
+            if len(ticks) >= longest:
+                break
+        episodes = np.concatenate([tick.episodes for tick in ticks])
+        ages = np.repeat(np.arange(len(ticks)), [len(tick.episodes) for tick in ticks])
+        lengths = np.bincount(episodes)
+        order = np.empty(len(episodes), np.int64)
+        order[(np.cumsum(lengths) - lengths)[episodes] + ages] = np.arange(len(episodes))
+        by_field = Tick._make(zip(*ticks, strict=True))
+        steps = Step._make(zip(*by_field.step, strict=True))
+        pieces: dict[str, Any] = {
+            "observations": by_field.observations,
+            "actions": by_field.actions,
+            "rewards": steps.rewards,
+            "next_observations": by_field.next_observations,
+            "terminated": steps.terminated,
+            "action_masks": by_field.masks,
+            "next_action_masks": by_field.next_masks,
+            "states": by_field.states,
+        }
+        columns = {
+            name: np.concatenate(values).take(order, axis=0)
+            for name, values in pieces.items()
+            if values[0] is not None
+        }
+        columns["episode_ids"] = episodes[order]
+        columns["truncated"] = ages[order] + 1 == self.limit
+        return columns

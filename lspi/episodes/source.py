@@ -1,0 +1,68 @@
+"""What `collect` and `evaluate` need from wherever episodes come from."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from lspi.arrays import count
+from lspi.data.dataset import Dataset
+from lspi.policies import Policy
+
+ENDLESS = 1_000_000
+"""An episode with no step limit that lasts this long is taken never to end."""
+
+
+@dataclass
+class Request:
+    """Run until `episodes` have ended or `steps` are taken, whichever comes first."""
+
+    policy: Policy
+    episodes: float = math.inf
+    steps: float = math.inf
+    seed: int | None = None
+    options: dict[str, Any] | None = None
+    report_steps: Callable[[int], Any] = lambda steps: None
+
+    def __post_init__(self) -> None:
+        self.seed = None if self.seed is None else count("seed", self.seed, 0)
+        # A child of the seed: a live env uses the seed itself, and must not share the stream.
+        self.rng = np.random.default_rng(self.seed).spawn(1)[0]
+
+
+class Outcome(NamedTuple):
+    """One step of some episodes: scalars for one episode, arrays for several."""
+
+    episodes: Any
+    ages: Any
+    """Steps taken before this one."""
+    rewards: Any
+    ended: Any
+    terminated: Any
+    successes: Any
+
+
+class Source(ABC):
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    metadata: dict[str, Any]
+
+    @abstractmethod
+    def outcomes(self, request: Request) -> Iterator[Outcome]:
+        """Run the episodes, keeping nothing."""
+
+    @abstractmethod
+    def dataset(self, request: Request) -> Dataset:
+        """Run the episodes, keeping at least what was asked for, episode by episode."""
+
+
+def refuse_endless(age: int, limit: int | None, request: Request) -> None:
+    if age >= ENDLESS and limit is None and request.steps == math.inf:
+        raise ValueError(
+            f"an episode has run for {ENDLESS:,} steps, and the env has no step limit: pass "
+            "max_episode_steps, or -1 to let it run"
+        )

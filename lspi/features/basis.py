@@ -1,0 +1,100 @@
+"""What all bases share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from lspi.arrays import Array, FloatArray, Matrix, floats, numbers
+from lspi.data.dataset import Dataset
+
+MAX_DENSE_FEATURES = 20_000
+MAX_SPARSE_FEATURES = 50_000_000
+
+
+class Basis(ABC):
+    """Maps (n, ...) observations to (n, d) features, dense or sparse. `transform` is thread-safe."""
+
+    def fit(self, dataset: Dataset) -> Self:
+        """A copy that has taken from the data whatever was left open. `self` does not change."""
+        return self
+
+    @abstractmethod
+    def transform(self, observations: Array) -> Matrix:
+        """Features of a checked batch: C-ordered float64, or a CSR array."""
+
+    def __call__(self, observations: Any) -> Matrix:
+        return self.transform(numbers("observations", observations))
+
+    def _unfitted(self) -> ValueError:
+        return ValueError(f"this {type(self).__name__} needs data first: use basis.fit(dataset)")
+
+
+def as_points(observations: Array, dimensions: int | None = None) -> FloatArray:
+    points = np.ascontiguousarray(observations, np.float64).reshape(len(observations), -1)
+    if dimensions not in (None, points.shape[1]):
+        raise ValueError(
+            f"the basis takes observations of {dimensions} numbers, not {points.shape[1]}"
+        )
+    return points
+
+
+def limit_size(basis: Basis, size: int, limit: int = MAX_DENSE_FEATURES) -> int:
+    if size > limit:
+        raise ValueError(
+            f"{type(basis).__name__} would have {size:,} features, over the limit of {limit:,}: "
+            "choose a coarser one"
+        )
+    return size
+
+
+@dataclass(eq=False)
+class BoxBasis(Basis):
+    """A basis laid over the box from `low` to `high`, by default the range of the data."""
+
+    low: Any = field(default=None, kw_only=True)
+    high: Any = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        self._ready = self.low is not None and self.high is not None
+        if self._ready:
+            ends = np.broadcast_arrays(floats("low", self.low), floats("high", self.high))
+            low, high = (end.flatten() for end in ends)
+            if np.any(low > high):
+                raise ValueError(f"low {low} must not exceed high {high}")
+            self._low, self._span = low, np.where(high > low, high - low, 1.0)
+            self._lay_out(len(low))
+
+    @abstractmethod
+    def _lay_out(self, dimensions: int) -> None:
+        """Build whatever depends on the box."""
+
+    def fit(self, dataset: Dataset) -> Self:
+        parts = [as_points(dataset.observations), as_points(dataset.next_observations)]
+        ends = {}
+        for name, extreme in (("low", np.min), ("high", np.max)):
+            given = getattr(self, name)
+            if given is None:  # Column by column: NumPy is slow along the long axis of a table.
+                given = [extreme([extreme(p[:, j]) for p in parts]) for j in range(len(parts[0].T))]
+            if np.size(given) not in (1, parts[0].shape[1]):
+                raise ValueError(
+                    f"{name} has {np.size(given)} numbers, but an observation {parts[0].shape[1]}"
+                )
+            ends[name] = np.broadcast_to(np.ravel(given), parts[0].shape[1])
+        return replace(self, **ends)
+
+    def unit_points(self, observations: Array) -> FloatArray:
+        """Observations moved so that the box becomes the unit cube."""
+        if not self._ready:
+            raise self._unfitted()
+        return (as_points(observations, len(self._low)) - self._low) / self._span
+
+    def _per_dimension(self, name: str, counts: Any, least: int) -> list[int]:
+        values = numbers(name, counts).ravel()
+        if len(values) not in (1, len(self._low)) or np.any((values < least) | (values % 1 != 0)):
+            raise ValueError(
+                f"{name} must be a whole number of at least {least}, or one for each of the "
+                f"{len(self._low)} dimensions, not {counts}"
+            )
+        return [int(value) for value in np.broadcast_to(values, len(self._low))]

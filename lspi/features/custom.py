@@ -1,0 +1,110 @@
+"""Features that the user supplies."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from lspi.arrays import Array, FloatArray, Matrix
+from lspi.data.dataset import Dataset
+from lspi.features.basis import Basis, as_points
+
+_users_code = threading.RLock()  # It need not be thread-safe.
+
+
+def _call(function: Callable[[Any], Any], observations: Array) -> Any:
+    # Widened, so that a fit on float32 or uint8 sees the arithmetic that `predict` will.
+    wide = np.float64 if observations.dtype.kind == "f" else np.int64
+    argument = observations.astype(wide, copy=False).view()
+    argument.flags.writeable = False
+    with _users_code:
+        return function(argument)
+
+
+def _as_features(result: Any, rows: int) -> Matrix:
+    if sparse.issparse(result):
+        features = sparse.csr_array(result, dtype=np.float64)
+    else:
+        features = np.ascontiguousarray(result, np.float64)
+        features = features[:, None] if features.ndim == 1 else features
+    if features.ndim != 2 or features.shape[0] != rows or not features.shape[1]:
+        raise ValueError(
+            f"features gave shape {np.shape(result)} for {rows} observations; expected "
+            f"({rows}, d). It gets a whole batch; for (n, actions, k) use StateActionFeatures"
+        )
+    return features
+
+
+@dataclass(eq=False)
+class Function(Basis):
+    """A function from a read-only batch of observations to (n, d) features, dense or sparse."""
+
+    function: Callable[[Any], Any]
+
+    def transform(self, observations: Array) -> Matrix:
+        return _as_features(_call(self.function, observations), len(observations))
+
+
+@dataclass(eq=False)
+class Transformer(Basis):
+    """A scikit-learn transformer. If it is not fitted yet, a copy is fitted on the observations."""
+
+    transformer: Any
+    seed: int | None = None
+
+    def fit(self, dataset: Dataset) -> Self:
+        from sklearn.base import clone
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
+
+        try:
+            check_is_fitted(self.transformer)
+            # A pipeline that ends in a stateless step passes that check while still unfitted.
+            self.transform(dataset.observations[:1])
+        except NotFittedError:
+            fresh = clone(self.transformer)
+            settings = fresh.get_params().items()
+            unseeded = [k for k, v in settings if k.endswith("random_state") and v is None]
+            fresh.set_params(**dict.fromkeys(unseeded, self.seed))
+            seen = np.concatenate([dataset.observations, dataset.next_observations])
+            return type(self)(fresh.fit(as_points(seen)))
+        return self
+
+    def transform(self, observations: Array) -> Matrix:
+        points = as_points(observations).copy()  # Transformers may work in place.
+        with _users_code:
+            return _as_features(self.transformer.transform(points), len(points))
+
+
+@dataclass(eq=False)
+class StateActionFeatures(Basis):
+    """A function from a batch of observations to (n, actions, k). All actions share k weights."""
+
+    function: Callable[[Any], Any]
+
+    def transform(self, observations: Array) -> FloatArray:
+        features = np.ascontiguousarray(_call(self.function, observations), np.float64)
+        if features.ndim != 3 or len(features) != len(observations):
+            raise ValueError(
+                f"StateActionFeatures gave shape {features.shape} for {len(observations)} "
+                f"observations; expected ({len(observations)}, actions, k)"
+            )
+        return features
+
+
+def as_basis(features: Any, seed: int | None = None) -> Basis:
+    if isinstance(features, Basis):
+        return features
+    if isinstance(features, type):
+        raise TypeError(f"features must be an instance: write {features.__name__}()")
+    if hasattr(features, "transform") and hasattr(features, "get_params"):
+        return Transformer(features, seed)
+    if callable(features):
+        return Function(features)
+    raise TypeError(
+        "features must be a basis from lspi.features, a scikit-learn transformer or a function, "
+        f"not {type(features).__name__}"
+    )

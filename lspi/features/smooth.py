@@ -1,0 +1,123 @@
+"""Dense bases for continuous observations. The first feature of each is the constant 1."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from lspi.arrays import Array, FloatArray, IntArray, count, floats
+from lspi.compiled import kernel
+from lspi.features.basis import Basis, BoxBasis, as_points, limit_size
+
+
+@kernel
+def _monomials(unit_points: FloatArray, parents: IntArray, variables: IntArray) -> FloatArray:
+    features = np.empty((len(unit_points), len(parents) + 1))
+    for i in range(len(features)):
+        features[i, 0] = 1.0
+        for j in range(len(parents)):
+            features[i, j + 1] = features[i, parents[j]] * (2 * unit_points[i, variables[j]] - 1)
+    return features
+
+
+@dataclass(eq=False)
+class Polynomial(BoxBasis):
+    """All monomials up to a total degree, lowest first.
+
+    The box is mapped to [−1, 1] beforehand. That spans the same functions as raw powers do, and
+    keeps them apart numerically.
+    """
+
+    degree: int = 2
+
+    def __post_init__(self) -> None:
+        self.degree = count("degree", self.degree, 0)
+        super().__post_init__()
+
+    def _lay_out(self, dimensions: int) -> None:
+        limit_size(self, math.comb(dimensions + self.degree, self.degree))
+        terms = [
+            term
+            for degree in range(self.degree + 1)
+            for term in combinations_with_replacement(range(dimensions), degree)
+        ]
+        column = {term: j for j, term in enumerate(terms)}
+        self._parents = np.array([column[term[:-1]] for term in terms[1:]], np.int64)
+        self._variables = np.array([term[-1] for term in terms[1:]], np.int64)
+
+    def transform(self, observations: Array) -> FloatArray:
+        return _monomials(self.unit_points(observations), self._parents, self._variables)
+
+
+@dataclass(eq=False)
+class Fourier(BoxBasis):
+    """cos(π c·x) for every whole c in [0, order] per dimension, with x in the unit cube."""
+
+    order: Any = 3
+
+    def _lay_out(self, dimensions: int) -> None:
+        sizes = [order + 1 for order in self._per_dimension("order", self.order, 0)]
+        limit_size(self, math.prod(sizes))
+        self._frequencies = math.pi * np.indices(sizes).reshape(dimensions, -1)
+
+    def transform(self, observations: Array) -> FloatArray:
+        phases = self.unit_points(observations) @ self._frequencies
+        return np.cos(phases, out=phases)
+
+
+@kernel
+def _exponents(points: FloatArray, centres: FloatArray, sharpness: FloatArray) -> FloatArray:
+    """`centres` is (dimensions, count). Column 0 stays zero, for the constant."""
+    exponents = np.zeros((len(points), centres.shape[1] + 1))
+    for i in range(len(points)):
+        row = exponents[i, 1:]
+        for dimension in range(len(centres)):
+            x, weight = points[i, dimension], sharpness[dimension]
+            for j in range(len(row)):
+                # The floor keeps products of features clear of slow subnormal numbers.
+                row[j] = max(row[j] - weight * (x - centres[dimension, j]) ** 2, -300.0)
+    return exponents
+
+
+@dataclass(eq=False)
+class RBF(Basis):
+    """1, then exp(−‖(x − c)/width‖²/2) for each centre c. `width` may differ by dimension."""
+
+    centres: Any
+    width: Any = 1.0
+
+    def __post_init__(self) -> None:
+        self.centres = as_points(np.atleast_1d(floats("centres", self.centres)))
+        limit_size(self, len(self.centres) + 1)
+        widths = floats("width", self.width).ravel()
+        if len(widths) not in (1, self.centres.shape[1]) or np.any(widths <= 0):
+            raise ValueError(f"width must be positive: one, or one a dimension; not {self.width}")
+        self._sharpness = np.broadcast_to(0.5 / widths**2, self.centres.shape[1]).copy()
+        self._by_dimension = self.centres.T.copy()
+
+    def transform(self, observations: Array) -> FloatArray:
+        points = as_points(observations, len(self._sharpness))
+        exponents = _exponents(points, self._by_dimension, self._sharpness)
+        return np.exp(exponents, out=exponents)
+
+
+@dataclass(eq=False)
+class RBFGrid(BoxBasis):
+    """`RBF` with `points` evenly spaced centres a dimension. `width` defaults to their spacing."""
+
+    points: Any = 5
+    width: Any = None
+
+    def _lay_out(self, dimensions: int) -> None:
+        sizes = np.array(self._per_dimension("points", self.points, 1))
+        limit_size(self, math.prod(sizes.tolist()) + 1)
+        spacing = self._span / np.maximum(sizes - 1, 1)
+        steps = np.indices(sizes.tolist()).reshape(dimensions, -1).T + 0.5 * (sizes == 1)
+        self._rbf = RBF(self._low + spacing * steps, spacing if self.width is None else self.width)
+
+    def transform(self, observations: Array) -> FloatArray:
+        if not self._ready:
+            raise self._unfitted()
+        return self._rbf.transform(observations)

@@ -1,0 +1,77 @@
+"""The batched simulator that our domains implement, and that users can implement too."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, numbers
+
+if TYPE_CHECKING:
+    from lspi.data.mirror import Mirror
+
+
+class Step(NamedTuple):
+    """What one step of a batch led to, a row each."""
+
+    states: Array
+    rewards: FloatArray
+    terminated: BoolArray
+    successes: BoolArray | None = None
+    """Whether the episode would count as a success if it ended here."""
+
+
+class Simulator(ABC):
+    """Rules as a pure function of (state, action, noise), applied to many rows at once.
+
+    Subclasses set the two spaces and write `start` and `step`; the rest is optional.
+    """
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    noise_size: int = 1
+    """How many uniform numbers in [0, 1) one step uses."""
+    gamma: float | None = None
+    max_episode_steps: int | None = None
+    mirror: "Mirror | None" = None
+
+    @abstractmethod
+    def start(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` start states."""
+
+    @abstractmethod
+    def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
+        """Advance each row, leaving `states` as it is. `noise` is (rows, noise_size)."""
+
+    def observe(self, states: Array) -> Array:
+        return states
+
+    def action_masks(self, states: Array) -> BoolArray | None:
+        """(rows, actions), true where legal. None if every action always is."""
+        return None
+
+    def as_states(self, values: Any) -> Array:
+        """A batch of states from a user's one or many."""
+        shape = self.start(1, np.random.default_rng(0)).shape[1:]
+        return numbers("state", values).reshape(-1, *shape)
+
+    def noise_cases(self) -> tuple[FloatArray, FloatArray]:
+        """Probabilities, and a noise row for each, that cover every outcome of any step."""
+        raise ValueError(f"{type(self).__name__} has no exact model: it lists no noise cases")
+
+    def all_states(self) -> Array:
+        """Every state in which an action can be taken."""
+        raise ValueError(f"{type(self).__name__} is not finite: it does not list its states")
+
+    def reset(
+        self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None = None
+    ) -> Array:
+        """Start states: drawn, or `options["state"]`, which holds one for all or one for each."""
+        if not options or options.get("state") is None:
+            return self.start(count, rng)
+        states = self.as_states(options["state"])
+        if len(states) not in (1, count):
+            raise ValueError(f"options['state'] holds {len(states)} states for {count} episodes")
+        return np.repeat(states, count // len(states), axis=0)

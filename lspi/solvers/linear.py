@@ -1,0 +1,171 @@
+"""Solving (G − C) w = b for one Gram matrix G = ΦᵀΦ and many C = γΦᵀΦ′.
+
+Features are scaled to unit length first, so their units do not matter. Nothing is added to a
+well-posed system. Two things can make one singular:
+
+- Dependent features. A dense basis drops them, by pivoted Cholesky on G. A sparse basis takes the
+  shortest scaled solution.
+- A policy that never ends, with γ = 1. The answer is then the limit as γ rises to 1. Where that is
+  infinite, a very large finite one stands in, which is enough to improve the policy.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from lspi.arrays import FloatArray, IntArray, Matrix
+from lspi.compiled import kernel, vectorised
+
+MAX_DENSE_WEIGHTS = 20_000
+DEPENDENT = 1e-12
+"""A unit feature whose squared distance from the others' span is below this adds only rounding."""
+_SMALL_PIVOT = 1e-10
+_SHIFT = 1e-9
+
+
+class Solution(NamedTuple):
+    weights: FloatArray
+    finite: bool
+    """False if the true values are unbounded, and `weights` only stand in for them."""
+
+
+class Solver(Protocol):
+    def solve(self, products: Matrix, target: FloatArray) -> Solution: ...
+
+    def norm(self, weights: FloatArray) -> float:
+        """‖Φw‖."""
+
+
+def require_dense_fit(size: int) -> None:
+    if size > MAX_DENSE_WEIGHTS:
+        raise ValueError(
+            f"{size:,} weights need a dense system of {8e-9 * size**2:,.1f} GB, over the limit of "
+            f"{MAX_DENSE_WEIGHTS:,} weights: use fewer features or actions, or a sparse basis"
+        )
+
+
+def _unit_scales(diagonal: FloatArray) -> FloatArray:
+    return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+
+
+def _lu(matrix: FloatArray) -> tuple[Callable[[FloatArray], FloatArray], float]:
+    """A solve function and the smallest pivot. Overwrites `matrix`."""
+    factors, pivots, _ = lapack.dgetrf(matrix.T, overwrite_a=True)
+    return lambda b: lapack.dgetrs(factors, pivots, b, trans=1)[0], abs(factors.diagonal()).min()
+
+
+def _refined(
+    matrix: Matrix, gram: Matrix, nearly_solve: Callable[[FloatArray], FloatArray], b: FloatArray
+) -> Solution:
+    """Remove the bias of a shifted solve. If the corrections never shrink, no solution exists."""
+    weights, last = nearly_solve(b), np.inf
+    size = abs(weights @ (gram @ weights))
+    for _ in range(50):
+        correction = nearly_solve(b - matrix @ weights)
+        step = abs(correction @ (gram @ correction))
+        weights += correction
+        if not 1e-26 * size < step < 0.9 * last:
+            break
+        last = step
+    return Solution(weights, bool(step <= 0.25 * size))
+
+
+@kernel
+def _scaled_difference(
+    blocks: FloatArray, products: FloatArray, kept: IntArray, scales: FloatArray
+) -> FloatArray:
+    width = blocks.shape[1]
+    matrix = np.empty((len(kept), len(kept)))
+    block_starts = np.searchsorted(kept, np.arange(len(blocks) + 1) * width)
+    for i in range(len(kept)):
+        block, row = divmod(kept[i], width)
+        for j in range(len(kept)):
+            matrix[i, j] = -products[kept[i], kept[j]] * scales[i] * scales[j]
+        for j in range(block_starts[block], block_starts[block + 1]):
+            matrix[i, j] += blocks[block, row, kept[j] - block * width] * scales[i] * scales[j]
+    return matrix
+
+
+@vectorised
+def _block_norm(blocks: FloatArray, weights: FloatArray) -> float:
+    parts, total = weights.reshape(len(blocks), -1), 0.0
+    for block in range(len(blocks)):
+        for i in range(parts.shape[1]):
+            for j in range(parts.shape[1]):
+                total += parts[block, i] * blocks[block, i, j] * parts[block, j]
+    return np.sqrt(abs(total))
+
+
+class DenseSolver:
+    """G is block-diagonal, given as (blocks, d, d). C is a dense square."""
+
+    def __init__(self, gram: FloatArray, ridge: float = 0.0) -> None:
+        width = gram.shape[1]
+        self._gram = gram
+        self._blocks = blocks = gram + ridge * np.eye(width) if ridge else gram
+        # Slightly shorter later features settle ties by order, where rounding otherwise would.
+        scales = _unit_scales(blocks.diagonal(axis1=1, axis2=2)) / (1 + 1e-7 * np.arange(width))
+        independent = np.zeros(scales.shape, np.bool_)
+        for block, scale, keep in zip(blocks, scales, independent, strict=True):
+            unit = (block * scale * scale[:, None]).T
+            _, order, rank, _ = lapack.dpstrf(unit, tol=DEPENDENT, overwrite_a=True)
+            keep[order[:rank] - 1] = True
+        self.kept = independent.ravel().nonzero()[0]
+        self.scales = scales.ravel()[self.kept]
+
+    def norm(self, weights: FloatArray) -> float:
+        return _block_norm(self._gram, weights)
+
+    def scaled_matrix(self, products: FloatArray) -> FloatArray:
+        """G − C on the `kept` features, each multiplied by its entry of `scales`."""
+        return _scaled_difference(self._blocks, products, self.kept, self.scales)
+
+    def solve(self, products: FloatArray, target: FloatArray) -> Solution:
+        weights = np.zeros(len(target))
+        if not len(self.kept):
+            return Solution(weights, True)
+        b = target[self.kept] * self.scales
+        solve, smallest_pivot = _lu(self.scaled_matrix(products))
+        if smallest_pivot > _SMALL_PIVOT:
+            scaled, finite = solve(b), True
+        else:
+            matrix, gram = self.scaled_matrix(products), self.scaled_matrix(0 * products)
+            scaled, finite = _refined(matrix, gram, _lu(matrix + _SHIFT * gram)[0], b)
+        weights[self.kept] = scaled * self.scales
+        return Solution(weights, finite)
+
+
+class SparseSolver:
+    """G and C are sparse. The system is made dense only if it is small or mostly full."""
+
+    def __init__(self, gram: Matrix, ridge: float = 0.0) -> None:
+        self._gram = gram
+        self._shifted = gram + ridge * sparse.eye_array(gram.shape[0]) if ridge else gram
+        scales = _unit_scales(self._shifted.diagonal())
+        kept = np.flatnonzero(scales)
+        # Picks the features in use and scales them.
+        self._pick = sparse.csr_array(
+            (scales[kept], kept, np.arange(len(kept) + 1)), (len(kept), len(scales))
+        )
+        self._unit_gram = self._pick @ gram @ self._pick.T
+
+    def norm(self, weights: FloatArray) -> float:
+        return float(np.sqrt(abs(weights @ (self._gram @ weights))))
+
+    def solve(self, products: Matrix, target: FloatArray) -> Solution:
+        matrix = self._pick @ (self._shifted - products) @ self._pick.T
+        size = matrix.shape[0]
+        if not size:
+            return Solution(np.zeros(len(target)), True)
+        shifted = matrix + _SHIFT * sparse.eye_array(size)
+        if size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
+            solve = _lu(shifted.toarray(order="C"))[0]
+        else:
+            from scipy.sparse.linalg import splu
+
+            solve = splu(shifted.tocsc()).solve
+        scaled, finite = _refined(matrix, self._unit_gram, solve, self._pick @ target)
+        return Solution(self._pick.T @ scaled, finite)

@@ -1,0 +1,124 @@
+"""The transitions a recorder has seen, kept in chunks of arrays."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lspi.arrays import Array, BoolArray
+from lspi.data.dataset import Dataset
+from lspi.data.spaces import choices, is_discrete, is_structured, row_shape
+
+CHUNK_ROWS = 4096
+
+
+def keeper(space: Space[Any]) -> Callable[[Any], Any]:
+    """The function that copies a value of `space` into the form a dataset stores."""
+    if isinstance(space, spaces.Discrete):
+        return lambda value: value if type(value) is int else np.asarray(value).item()
+    if is_structured(space):
+        row_shape(space)  # Refuses a space without a fixed size now, before anything is recorded.
+        return partial(spaces.flatten, space)
+    return np.array
+
+
+def state_rows(states: Sequence[Any]) -> Array | None:
+    """Envs may keep anything under `state`. Only finite numbers of one shape are recorded."""
+    try:
+        rows = np.array(states)
+    except ValueError:
+        return None
+    return rows if rows.dtype.kind in "biuf" and np.isfinite(rows).all() else None
+
+
+class TransitionLog:
+    def __init__(
+        self,
+        observation_space: Space[Any] | None,
+        action_space: Space[Any],
+        metadata: dict[str, Any],
+    ) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.metadata = metadata
+        self.mask_width = int(choices(action_space)[1].sum()) if is_discrete(action_space) else 0
+        self._chunks: list[dict[str, Array]] = []
+
+    def mask_rows(self, masks: Sequence[Any]) -> BoolArray | None:
+        """Rows from masks of which some may be missing, which allows every action."""
+        if not self.mask_width or all(mask is None for mask in masks):
+            return None
+        rows = np.ones((len(masks), self.mask_width), np.bool_)
+        for row, mask in zip(rows, masks, strict=True):
+            if mask is not None:
+                row[:] = mask
+        return rows
+
+    def add(self, **columns: Any) -> None:
+        self._chunks.append(
+            {name: np.asarray(values) for name, values in columns.items() if values is not None}
+        )
+
+    def clear(self) -> None:
+        self._chunks.clear()
+
+    def arrays(self, running: Collection[int]) -> dict[str, Array]:
+        """The columns, episode by episode. Those that are neither `running` nor ended were cut."""
+        if not self._chunks:
+            raise ValueError("the dataset is empty: nothing has been recorded yet")
+        names = dict.fromkeys(name for chunk in self._chunks for name in chunk)
+        joined = {name: rows for name in names if (rows := self._joined(name)) is not None}
+        self._chunks = [joined]
+        order = np.argsort(joined["episode_ids"], kind="stable")
+        columns = {name: values[order] for name, values in joined.items()}
+        episodes = columns["episode_ids"]
+        last = np.flatnonzero(np.diff(episodes, append=-1))
+        cut = last[~np.isin(episodes[last], list(running)) & ~columns["terminated"][last]]
+        columns["truncated"][cut] = True
+        return columns
+
+    def _joined(self, name: str) -> Array | None:
+        if name.endswith("masks"):
+            for chunk in self._chunks:
+                if name not in chunk:
+                    chunk[name] = np.ones((len(chunk["rewards"]), self.mask_width), np.bool_)
+        pieces = [chunk[name] for chunk in self._chunks if name in chunk]
+        ragged = name == "states" and len({piece.shape[1:] for piece in pieces}) > 1
+        return None if ragged or len(pieces) < len(self._chunks) else np.concatenate(pieces)
+
+    def dataset(self, running: Collection[int]) -> Dataset:
+        arrays: dict[str, Any] = self.arrays(running)
+        return Dataset(
+            **arrays,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            metadata=self.metadata,
+            copy=False,
+        )
+
+
+class Recording:
+    """What every recorder offers."""
+
+    _log: TransitionLog
+
+    def _flush(self) -> Collection[int]:
+        """Move what is buffered into the log, and return the episodes still running."""
+        raise NotImplementedError
+
+    @property
+    def dataset(self) -> Dataset:
+        """Everything seen so far, episode by episode. Later steps do not change it."""
+        return self._log.dataset(self._flush())
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The same, unchecked: the way to rescue a recording that `dataset` refuses."""
+        return self._log.arrays(self._flush())
+
+    def clear(self) -> None:
+        """Forget what was recorded. Running episodes go on."""
+        self._flush()
+        self._log.clear()

@@ -1,0 +1,137 @@
+"""Recording a Gymnasium vector env, in any autoreset mode."""
+
+from collections.abc import Collection
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from lspi.arrays import Array, BoolArray
+from lspi.data.spaces import flatten_rows, is_structured, row_shape
+from lspi.envs.inspection import describe
+from lspi.wrappers.log import Recording, TransitionLog, keeper, state_rows
+
+
+def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
+    # Sync and async envs share `metadata` with their env class, so another vector env of that class
+    # may have overwritten it. Their attribute is reliable.
+    stated = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    return AutoresetMode(getattr(env.unwrapped, "autoreset_mode", stated))
+
+
+def batch_masks(info: dict[str, Any]) -> BoolArray | None:
+    """The masks in a vector env's `info`. A copy that gave none may take any action."""
+    if "action_mask" not in info:
+        return None
+    given = np.asarray(info.get("_action_mask", True)) & np.ones(len(info["action_mask"]), np.bool_)
+    found = info["action_mask"][given]
+    found = np.array([np.hstack(mask) for mask in found]) if found.dtype == object else found
+    masks = np.ones((len(given), found.shape[1]), np.bool_)
+    masks[given] = found
+    return masks
+
+
+class EpisodeCounter:
+    """Numbers the episodes of a vector env's copies in the order in which they start."""
+
+    def __init__(self, copies: int) -> None:
+        self.current = np.full(copies, -1)
+        self.started = 0
+
+    def restart(self, chosen: BoolArray) -> None:
+        fresh = int(np.count_nonzero(chosen))
+        self.current[chosen] = np.arange(self.started, self.started + fresh)
+        self.started += fresh
+
+
+class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
+    """`Recorder` for a vector env. No row joins the end of one episode to the start of the next."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        VectorWrapper.__init__(self, env)
+        row_shape(env.single_observation_space)
+        self._log = TransitionLog(
+            env.single_observation_space, env.single_action_space, describe(env)
+        )
+        self._mode = autoreset_mode(env)
+        self._episodes = EpisodeCounter(env.num_envs)
+        self._resetting = np.zeros(env.num_envs, np.bool_)
+        self._before: dict[str, Array | None] | None = None
+        call = getattr(env.unwrapped, "call", None)
+        self._copies_have_states = call is not None and all(call("has_wrapper_attr", "state"))
+
+    def _states(self) -> Array | None:
+        inner: Any = self.env.unwrapped
+        if self._copies_have_states:
+            return state_rows(inner.call("get_wrapper_attr", "state"))
+        return inner.state.copy() if hasattr(inner, "simulator") else None
+
+    def _rows(self, space: gym.Space[Any], values: Any) -> Array:
+        return flatten_rows(space, values) if is_structured(space) else np.array(values)
+
+    def _look(self, observations: Any, info: dict[str, Any]) -> dict[str, Array | None]:
+        return {
+            "observations": self._rows(self.single_observation_space, observations),
+            "action_masks": batch_masks(info) if self._log.mask_width else None,
+            "states": self._states(),
+        }
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        # Read before delegating: Gymnasium's `reset` removes it.
+        chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), np.bool_)
+        observations, info = self.env.reset(seed=seed, options=options)
+        now = self._look(observations, info)
+        if self._before is not None:  # `info` says nothing of the copies that go on.
+            now["action_masks"] = self._merged(
+                chosen, now["action_masks"], self._before["action_masks"]
+            )
+        self._before = now
+        self._episodes.restart(chosen)
+        self._resetting &= ~chosen
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._before is None:
+            raise gym.error.ResetNeeded("call reset on the VectorRecorder before step")
+        taken = self._rows(self.single_action_space, actions)
+        result = observations, rewards, terminated, truncated, info = self.env.step(actions)
+        ended = np.logical_or(terminated, truncated)
+        now = self._look(observations, info)
+        reached, next_masks = now["observations"], now["action_masks"]
+        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            reached = np.array(reached)
+            keep = keeper(self.single_observation_space)
+            reached[ended] = [keep(final) for final in info["final_obs"][ended]]
+            next_masks = self._merged(ended, batch_masks(info.get("final_info", {})), next_masks)
+        columns = self._before | {
+            "actions": taken,
+            "rewards": np.asarray(rewards),
+            "next_observations": reached,
+            "terminated": np.asarray(terminated, np.bool_),
+            "truncated": np.asarray(truncated, np.bool_),
+            "next_action_masks": next_masks,
+            "episode_ids": self._episodes.current,
+        }
+        if len(real := np.flatnonzero(~self._resetting)):
+            self._log.add(**{k: v[real] for k, v in columns.items() if v is not None})
+        self._before = now
+        if self._mode is not AutoresetMode.DISABLED:
+            self._episodes.restart(ended)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = ended
+        return result
+
+    def _merged(
+        self, chosen: BoolArray, masks: BoolArray | None, others: BoolArray | None
+    ) -> BoolArray | None:
+        if not self._log.mask_width or (masks is None and others is None):
+            return None
+        return np.where(
+            chosen[:, None], True if masks is None else masks, True if others is None else others
+        )
+
+    def _flush(self) -> Collection[int]:
+        return self._episodes.current.tolist()
