@@ -14,7 +14,7 @@ BoolArray: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # A 2-D NumPy array or a SciPy sparse array.
 
 
-def refuse_rows(name: str, bad: BoolArray, values: Array, problem: str) -> None:
+def refuse_rows(name: str, bad: Any, values: Array, problem: str) -> None:
     """Raise, naming the first row where `bad` holds."""
     if bad.any():
         where = np.unravel_index(np.argmax(bad), bad.shape)

@@ -48,7 +48,7 @@ def collect(
 
 def _trimmed(data: Dataset, episodes: float, steps: float) -> Dataset:
     assert data.episode_ids is not None
-    rows = int(min(np.count_nonzero(data.episode_ids < episodes), steps))
+    rows = int(min(int(np.count_nonzero(data.episode_ids < episodes)), steps))
     data = data[:rows]
     assert data.episode_ids is not None
     last = np.flatnonzero(np.diff(data.episode_ids, append=-1))

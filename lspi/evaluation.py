@@ -91,4 +91,6 @@ def _tally(outcomes: Iterable[Outcome], episodes: int, gamma: float) -> Evaluati
             terminated[running] = outcome.terminated
             successes[running] = False if outcome.successes is None else outcome.successes
             judged |= outcome.successes is not None
-    return Evaluation(returns, discounted, lengths, terminated, successes if judged else None, gamma)
+    return Evaluation(
+        returns, discounted, lengths, terminated, successes if judged else None, gamma
+    )

@@ -38,4 +38,6 @@ def rate_interval(hits: Any) -> Estimate:
     centre = rate + z * z / (2 * n)
     margin = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n))
     shrink = 1 + z * z / n
-    return Estimate(rate, max(0.0, (centre - margin) / shrink), min(1.0, (centre + margin) / shrink))
+    return Estimate(
+        rate, max(0.0, (centre - margin) / shrink), min(1.0, (centre + margin) / shrink)
+    )

@@ -57,7 +57,8 @@ def _batch_size(observations: Any) -> int:
 def _stacked(space: Space[Any], values: list[Any]) -> Any:
     if not is_structured(space):
         return np.array(values)
-    return concatenate(space, values, create_empty_array(space, len(values)))
+    empty: Any = create_empty_array(space, len(values))
+    return concatenate(space, values, empty)
 
 
 class Uniform(Policy):

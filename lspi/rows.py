@@ -53,7 +53,9 @@ class RowIndex:
         """The first indexed row equal to each of `rows`, or -1."""
         bits = _bits(rows)
         if bits.shape[1] != self._known.shape[1]:
-            raise ValueError(f"expected rows of {self._known.shape[1]}, not {bits.shape[1]} numbers")
+            raise ValueError(
+                f"expected rows of {self._known.shape[1]}, not {bits.shape[1]} numbers"
+            )
         return _match(self._table, self._known, bits, False)
 
     def groups(self) -> tuple[IntArray, IntArray]:

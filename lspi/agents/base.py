@@ -99,7 +99,8 @@ class Agent(Policy):
         actions = self._act(batch, self.task_.masks(masks, len(batch)), rng)
         return actions[0] if single else actions
 
-    choose_one = choose
+    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
+        return self.choose(observation, mask, rng)
 
     def predict(
         self,

@@ -46,9 +46,7 @@ class LSPI(LeastSquaresAgent):
         return dataset.mirrored(self.mirror if isinstance(self.mirror, Mirror) else None)
 
     def _greedy(self, weights: FloatArray) -> Chooser:
-        if not weights.any():  # Every action ties, so no Q-value is needed.
-            return lambda _, shard: _first_allowed(shard.next_allowed(), shard.next_features)
-        return lambda _, shard: best_columns(shard.next_values(weights), shard.next_allowed())
+        return lambda _, shard: shard.greedy(weights)
 
     def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
         choice = next_choice(policy, problem.data, np.random.default_rng(self.seed))
@@ -58,10 +56,6 @@ class LSPI(LeastSquaresAgent):
         features, values = self._values(observations)
         best = best_columns(values, self._layout.allowed(features, masks))
         return best + first if (first := self.task_.first_actions[0]) else best
-
-
-def _first_allowed(allowed: BoolArray | None, features: Any) -> Array:
-    return np.zeros(features.shape[0], np.int64) if allowed is None else allowed.argmax(axis=1)
 
 
 def next_choice(policy: Any, data: Dataset, rng: Generator) -> Array:

@@ -83,7 +83,9 @@ class RecursiveLSTDQ:
             choice = best_columns(values, data.next_action_masks)
         else:
             choice = next_choice(self._policy, data, self._rng)
-        after = _dense(layout.expanded(features, choice)) * data.discounts(self._task.gamma)[:, None]
+        after = (
+            _dense(layout.expanded(features, choice)) * data.discounts(self._task.gamma)[:, None]
+        )
         actions = layout.action_indices(data.actions)
         before = _dense(layout.expanded(layout.features(data.observations), actions))
         weighted = before if data.weights is None else before * data.weights[:, None]

@@ -51,7 +51,7 @@ def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
 def _all_pairs(simulator: Any) -> tuple[Any, Any]:
     states = simulator.all_states()
     first, sizes = choices(simulator.action_space)
-    joint = np.indices(sizes).reshape(len(sizes), -1).T
+    joint = np.indices(sizes.tolist()).reshape(len(sizes), -1).T
     legal = np.ones((len(states), len(joint)), np.bool_)
     if (masks := simulator.action_masks(states)) is not None:
         legal = masks[:, joint + np.cumsum(sizes) - sizes].all(axis=2)

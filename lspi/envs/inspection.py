@@ -18,6 +18,10 @@ def make(env_id: str, **kwargs: Any) -> Any:
     return gym.make(env_id, **kwargs)
 
 
+def is_registered(env_id: str) -> bool:
+    return env_id in gym.registry
+
+
 def wrappers_of(env: Any) -> Iterator[Any]:
     while env is not getattr(env, "unwrapped", env) and hasattr(env, "env"):
         yield env
@@ -56,7 +60,7 @@ def require_simulator(env: Any) -> tuple[Simulator, Any]:
 
 
 def step_limit(env: Any) -> int | None:
-    limits = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
+    limits: list[Any] = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
     limits.append(getattr(getattr(env, "unwrapped", env), "max_episode_steps", None))
     return min((limit for limit in limits if isinstance(limit, int)), default=None)
 

@@ -14,23 +14,23 @@ from lspi.episodes.source import Source
 
 
 @contextmanager
-def open_source(env: Any, max_episode_steps: int | None) -> Iterator[Source]:
-    """The fastest source that behaves as `env` does. An env made from an id is closed after."""
+def open_source(env: Any, max_episode_steps: int | None, live: bool = False) -> Iterator[Source]:
+    """The fastest source that behaves as `env` does; if `live`, one that steps `env` itself."""
     if max_episode_steps not in (None, -1):
         max_episode_steps = count("max_episode_steps", max_episode_steps)
     if not isinstance(env, str):
-        yield _source(env, max_episode_steps)
+        yield _source(env, max_episode_steps, live)
         return
     made = make(env, max_episode_steps=max_episode_steps)
     try:
-        yield _source(made, max_episode_steps)
+        yield _source(made, max_episode_steps, live)
     finally:
         made.close()
 
 
-def _source(env: Any, limit: int | None) -> Source:
+def _source(env: Any, limit: int | None, live: bool) -> Source:
     simulator = simulator_of(env)
-    if simulator is not None and getattr(env, "render_mode", None) != "human":
+    if simulator is not None and not live and getattr(env, "render_mode", None) != "human":
         return SimulatedSource(simulator, limit or step_limit(env), describe(env))
     if isinstance(env, gym.Env):
         return SingleSource(env, limit)

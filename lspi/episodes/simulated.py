@@ -114,7 +114,7 @@ class SimulatedSource(Source):
         order = np.empty(len(episodes), np.int64)
         order[(np.cumsum(lengths) - lengths)[episodes] + ages] = np.arange(len(episodes))
         by_field = Tick._make(zip(*ticks, strict=True))
-        steps = Step._make(zip(*by_field.step, strict=True))
+        steps = Step._make(zip(*(tick.step for tick in ticks), strict=True))
         pieces: dict[str, Any] = {
             "observations": by_field.observations,
             "actions": by_field.actions,

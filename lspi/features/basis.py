@@ -14,7 +14,7 @@ MAX_SPARSE_FEATURES = 50_000_000
 
 
 class Basis(ABC):
-    """Maps (n, ...) observations to (n, d) features, dense or sparse. `transform` is thread-safe."""
+    """Maps (n, ...) observations to (n, d) features. `transform` must be thread-safe."""
 
     def fit(self, dataset: Dataset) -> Self:
         """A copy that has taken from the data whatever was left open. `self` does not change."""

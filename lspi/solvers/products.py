@@ -1,76 +1,108 @@
 """Sums of outer products, block by block, without ever building the n × k feature matrix."""
 
+from typing import Any
+
 import numpy as np
 
 from lspi.arrays import BoolArray, FloatArray, IntArray
 from lspi.compiled import inlined, kernel, vectorised
+from lspi.solvers.lanes import NARROW, WIDE, add_times, load, prefetch, store, times
 
-_NARROW = 4
-"""Up to this many features, a plain loop beats a call to BLAS."""
-
-
-@inlined
-def _grouped(keys: IntArray, groups: int) -> tuple[IntArray, IntArray]:
-    """A stable counting sort: the order, and where each group ends in it."""
-    ends = np.zeros(groups + 1, np.int64)
-    for key in keys:
-        ends[key + 1] += 1
-    for group in range(groups):
-        ends[group + 1] += ends[group]
-    order = np.empty(len(keys), np.int64)
-    for position, key in enumerate(keys):
-        order[ends[key]] = position
-        ends[key] += 1
-    return order, ends[:-1]
+_TILE = 5
+"""Rows of a sum that are held in registers at once."""
+_FEW = 4
+"""Up to this many features, a plain loop is faster."""
+_BATCH = 96
+"""Terms whose rows stay in the nearest cache while every tile passes over them."""
 
 
-@vectorised
+@kernel
+def _add_tiles(
+    sums: FloatArray, left: FloatArray, right: FloatArray, starts: IntArray,
+    factors: FloatArray, width: int,
+) -> None:  # fmt: skip
+    """Reads past each row's end; what it finds there lands in the padding of `sums`."""
+    stride = sums.shape[1]
+    for j in range(0, width, WIDE):
+        for i in range(0, width, _TILE):
+            at = i * stride + j
+            s0, s1 = load(sums, at, WIDE), load(sums, at + stride, WIDE)
+            s2, s3 = load(sums, at + 2 * stride, WIDE), load(sums, at + 3 * stride, WIDE)
+            s4 = load(sums, at + 4 * stride, WIDE)
+            for t in range(len(factors)):
+                row = times(factors[t], load(right, starts[t] + j, WIDE))
+                first = np.uint64(starts[t] + i)  # Unsigned, or Numba checks for a negative index.
+                s0 = add_times(s0, left[first], row)
+                s1 = add_times(s1, left[first + np.uint64(1)], row)
+                s2 = add_times(s2, left[first + np.uint64(2)], row)
+                s3 = add_times(s3, left[first + np.uint64(3)], row)
+                s4 = add_times(s4, left[first + np.uint64(4)], row)
+            store(sums, at, s0)
+            store(sums, at + stride, s1)
+            store(sums, at + 2 * stride, s2)
+            store(sums, at + 3 * stride, s3)
+            store(sums, at + 4 * stride, s4)
+
+
+def zero_sums(count: int, width: int) -> FloatArray:
+    """Room for `count` sums of width × width, padded as `add_products` needs."""
+    if width <= _FEW:
+        return np.zeros((count, width, width))
+    return np.zeros((count, width + -width % _TILE, width + -width % WIDE))
+
+
+@kernel
 def add_products(
-    sums: FloatArray,
-    left: FloatArray,
-    right: FloatArray,
-    left_rows: IntArray,
-    right_rows: IntArray,
-    keys: IntArray,
+    sums: FloatArray, left: FloatArray, right: FloatArray, rows: IntArray, keys: IntArray,
     factors: FloatArray,
-) -> None:
-    """sums[keys[t]] += factors[t] · outer(left[left_rows[t]], right[right_rows[t]]), for each t."""
+) -> None:  # fmt: skip
+    """sums[keys[t]] += factors[t] · outer(left[rows[t]], right[rows[t]]), for each t."""
     width = left.shape[1]
-    if width <= _NARROW:
-        for t in range(len(keys)):
-            key, source, target = np.uint64(keys[t]), np.uint64(left_rows[t]), np.uint64(right_rows[t])
+    # Tiles would read past the arrays' end from the last rows.
+    tiled_rows = len(left) - (WIDE // width + 1) if width > _FEW else 0
+    # Sorting a stretch at a time keeps the rows being visited in cache.
+    stretch = min(max(1024, 16 * len(sums), 32 * width), len(keys) + 1)
+    starts, sorted_factors = np.empty(stretch, np.int64), np.empty(stretch)
+    ends = np.empty(len(sums) + 1, np.int64)
+    for first in range(0, len(keys), stretch):
+        last = min(first + stretch, len(keys))
+        ends[:] = 0
+        for t in range(np.uint64(first), np.uint64(last)):
+            row, key = np.uint64(rows[t]), np.uint64(keys[t])
+            if rows[t] < tiled_rows:
+                ends[key + np.uint64(1)] += 1
+                # Fetched in order now, the rows arrive far faster than they would once sorted.
+                for j in range(rows[t] * width, (rows[t] + 1) * width + 7, 8):
+                    prefetch(left, j)
+                    prefetch(right, j)
+                continue
             for i in range(width):
-                scaled = factors[t] * left[source, i]
+                scaled = factors[t] * left[row, i]
                 for j in range(width):
-                    sums[key, i, j] += scaled * right[target, j]
-        return
-    batch = min(max(128, 2 * width), 512, max(len(keys), 1))
-    lefts, rights = np.empty((batch, width)), np.empty((batch, width))
-    product = np.empty((width, width))
-    # Sorting a stretch at a time keeps the rows being gathered in cache.
-    stretch = max(2048, batch * len(sums))
-    for offset in range(0, len(keys), stretch):
-        order, ends = _grouped(keys[offset : offset + stretch], len(sums))
-        start = 0
-        for key in range(len(sums)):
-            while start < ends[key]:
-                size = min(batch, ends[key] - start)
-                for row in range(size):
-                    t = offset + order[start + row]
-                    source, target = np.uint64(left_rows[t]), np.uint64(right_rows[t])
-                    for j in range(width):
-                        lefts[row, j] = factors[t] * left[source, j]
-                    for j in range(width):
-                        rights[row, j] = right[target, j]
-                np.dot(lefts[:size].T, rights[:size], product)
-                for i in range(width):
-                    for j in range(width):
-                        sums[key, i, j] += product[i, j]
-                start += size
+                    sums[key, i, j] += scaled * right[row, j]
+        if tiled_rows <= 0:
+            continue
+        for group in range(len(sums)):
+            ends[group + 1] += ends[group]
+        for t in range(np.uint64(first), np.uint64(last)):
+            if rows[t] < tiled_rows:
+                key = np.uint64(keys[t])
+                place = np.uint64(ends[key])
+                starts[place], sorted_factors[place] = rows[t] * width, factors[t]
+                ends[key] += 1
+        for group in range(len(sums)):
+            for begin in range(ends[group - 1] if group else 0, ends[group], _BATCH):
+                end = min(begin + _BATCH, ends[group])
+                _add_tiles(
+                    sums[group], left.ravel(), right.ravel(), starts[begin:end],
+                    sorted_factors[begin:end], width,
+                )  # fmt: skip
 
 
 @vectorised
-def block_sums(features: FloatArray, blocks: IntArray, factors: FloatArray, size: int) -> FloatArray:
+def block_sums(
+    features: FloatArray, blocks: IntArray, factors: FloatArray, size: int
+) -> FloatArray:
     """Σ factor · features, by block."""
     sums = np.zeros((size, features.shape[1]))
     for i in range(len(features)):
@@ -93,17 +125,32 @@ def moved_terms(
     for i in range(len(new)):
         moved += old[i] != new[i]
     afresh = 2 * moved >= len(new)
-    rows = np.empty(len(new) if afresh else 2 * moved, np.int64)
-    keys, signed = np.empty_like(rows), np.empty(len(rows))
-    t = 0
-    for i in range(len(new)):
-        if (afresh or old[i] != new[i]) and factors[i] != 0:
-            rows[t], keys[t], signed[t] = i, blocks[i] * size + new[i], factors[i]
-            t += 1
-            if not afresh:
-                rows[t], keys[t], signed[t] = i, blocks[i] * size + old[i], -factors[i]
-                t += 1
-    return rows[:t], keys[:t], signed[:t], afresh
+    room = (len(new) if afresh else 2 * moved) + 1
+    rows, keys, signed = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
+    count = 0
+    for i in range(len(new)):  # Written always and kept only if needed: a branch would mispredict.
+        rows[np.uint64(count)] = i
+        count += (afresh | (old[i] != new[i])) & (factors[i] != 0)
+    copies = 1 if afresh else 2
+    for t in range(count - 1, -1, -1):
+        row, at = np.uint64(rows[t]), np.uint64(copies * t)
+        rows[at], keys[at], signed[at] = row, blocks[row] * size + new[row], factors[row]
+        if not afresh:
+            at += np.uint64(1)
+            rows[at], keys[at], signed[at] = row, blocks[row] * size + old[row], -factors[row]
+    return rows[: copies * count], keys[: copies * count], signed[: copies * count], afresh
+
+
+@inlined
+def _best(values: FloatArray, row: int, columns: int, allowed: BoolArray | None, i: Any) -> int:
+    top, column = -np.inf, 0
+    for j in range(columns):
+        better = values[row, j] > top
+        if allowed is not None:
+            better &= allowed[i, j]
+        column = j if better else column
+        top = values[row, j] if better else top
+    return column
 
 
 @kernel
@@ -111,12 +158,40 @@ def best_columns(values: FloatArray, allowed: BoolArray | None) -> IntArray:
     """The first largest allowed entry of each row."""
     best = np.empty(len(values), np.int64)
     for i in range(len(values)):
-        top, column = -np.inf, 0
-        for j in range(values.shape[1]):
-            better = values[i, j] > top
-            if allowed is not None:
-                better &= allowed[i, j]
-            column = j if better else column
-            top = values[i, j] if better else top
-        best[i] = column
+        best[i] = _best(values, i, values.shape[1], allowed, i)
+    return best
+
+
+@kernel
+def best_blocks(features: FloatArray, blocks: FloatArray, allowed: BoolArray | None) -> IntArray:
+    """`best_columns(features @ blocks.T, allowed)`, in one pass over the features."""
+    count, width = blocks.shape
+    stride = count + -count % NARROW
+    by_feature = np.zeros((width + 1, stride))  # The last row stays zero.
+    for j in range(width):
+        for block in range(count):
+            by_feature[j, block] = blocks[block, j]
+    best, values = np.empty(len(features), np.int64), np.empty((64, stride))
+    last = len(features) - 1
+    for first in range(0, len(features), len(values)):
+        size = min(len(values), len(features) - first)
+        for row in range(0, size, 4):
+            i0, i1 = np.uint64(first + row), np.uint64(min(first + row + 1, last))
+            i2, i3 = np.uint64(min(first + row + 2, last)), np.uint64(min(first + row + 3, last))
+            for column in range(0, stride, NARROW):
+                q0 = q1 = q2 = q3 = load(by_feature, width * stride, NARROW)
+                for j in range(width):
+                    weights = load(by_feature, j * stride + column, NARROW)
+                    q0 = add_times(q0, features[i0, j], weights)
+                    q1 = add_times(q1, features[i1, j], weights)
+                    q2 = add_times(q2, features[i2, j], weights)
+                    q3 = add_times(q3, features[i3, j], weights)
+                store(values, row * stride + column, q0)
+                store(values, (row + 1) * stride + column, q1)
+                store(values, (row + 2) * stride + column, q2)
+                store(values, (row + 3) * stride + column, q3)
+        for row in range(size):
+            best[np.uint64(first + row)] = _best(
+                values, row, count, allowed, np.uint64(first + row)
+            )
     return best

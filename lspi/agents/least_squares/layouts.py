@@ -92,7 +92,7 @@ class Blocks(Layout):
         return in_blocks(features, choice, self.actions)
 
     def support(self, features: Matrix) -> IntArray | None:
-        """2 where samples bear on the Q-value, 1 where the action was taken only elsewhere, else 0."""
+        """2 where samples bear on Q, 1 where the action was taken only elsewhere, else 0."""
         if self.touched is None:
             return None
         touched = self.touched.reshape(self.actions, -1)

@@ -9,7 +9,14 @@ from scipy import sparse
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.rows import RowIndex
-from lspi.solvers.products import add_products, block_sums, moved_terms
+from lspi.solvers.products import (
+    add_products,
+    best_blocks,
+    best_columns,
+    block_sums,
+    moved_terms,
+    zero_sums,
+)
 
 if TYPE_CHECKING:
     from lspi.agents.least_squares.layouts import Layout
@@ -57,6 +64,9 @@ class Shard(ABC):
             self._allowed = (self.layout.allowed(self.next_features, self._next_masks),)
         return self._allowed[0]
 
+    def greedy(self, weights: FloatArray) -> IntArray:
+        return best_columns(self.next_values(weights), self.next_allowed())
+
     def moments(self) -> Moments:
         return Moments(self._gram(), self.feature_sum(self.weights * self.rewards))
 
@@ -77,14 +87,18 @@ class DenseBlockShard(Shard):
 
     def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
         super().__init__(layout, data, gamma)
-        self._sums = np.zeros((layout.actions**2, layout.width, layout.width))
+        self._sums = zero_sums(layout.actions**2, layout.width)
         self._summed = np.full(len(data), -1)
+
+    def greedy(self, weights: FloatArray) -> IntArray:
+        blocks = weights.reshape(self.layout.actions, -1)
+        return best_blocks(self.next_features, blocks, self.next_allowed())
 
     def _gram(self) -> FloatArray:
         layout, rows = self.layout, np.arange(len(self.actions))
-        gram = np.zeros((layout.actions, layout.width, layout.width))
-        add_products(gram, self.features, self.features, rows, rows, self.actions, self.weights)
-        return gram
+        gram = zero_sums(layout.actions, layout.width)
+        add_products(gram, self.features, self.features, rows, self.actions, self.weights)
+        return gram[:, : layout.width, : layout.width].copy()
 
     def feature_sum(self, factors: FloatArray) -> FloatArray:
         return block_sums(self.features, self.actions, factors, self.layout.actions).ravel()
@@ -103,8 +117,9 @@ class DenseBlockShard(Shard):
             self._summed = np.full(len(choice), -1)
         if afresh:
             self._sums.fill(0.0)
-        add_products(self._sums, self.features, self.next_features, rows, rows, keys, factors)
-        return self._sums.reshape(count, count, width, width).swapaxes(1, 2).reshape(-1, count * width)
+        add_products(self._sums, self.features, self.next_features, rows, keys, factors)
+        blocks = self._sums[:, :width, :width].reshape(count, count, width, width)
+        return blocks.swapaxes(1, 2).reshape(-1, count * width)
 
 
 def in_blocks(features: Matrix, choice: Array, blocks: int) -> Matrix:

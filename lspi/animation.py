@@ -1,0 +1,51 @@
+"""One episode as a GIF."""
+
+from os import PathLike
+from typing import Any
+
+from PIL import Image
+
+from lspi.arrays import count
+from lspi.episodes import open_source
+from lspi.episodes.source import Request
+from lspi.policies import as_policy
+from lspi.progress import progress_bar
+from lspi.storage.archive import replacing
+
+
+def save_gif(
+    agent: Any,
+    env: Any,
+    path: str | PathLike[str],
+    *,
+    seed: int | None = None,
+    frames: int = 200,
+    max_episode_steps: int | None = None,
+    progress: bool = False,
+) -> dict[str, int]:
+    """Play one episode on an env in "rgb_array" mode. Returns the counts of steps and frames.
+
+    A long episode is thinned evenly to at most `frames`, its last step included.
+    """
+    frames = count("frames", frames, 2)
+    if getattr(env, "render_mode", None) != "rgb_array":
+        raise ValueError("make the env with render_mode='rgb_array'")
+    kept: list[Image.Image] = []
+    stride = 1
+    with (
+        open_source(env, max_episode_steps, live=True) as source,
+        progress_bar(progress, "render", "steps") as advance,
+    ):
+        policy = as_policy(agent, source.observation_space, source.action_space)
+        request = Request(policy, 1, seed=seed, report_steps=advance)
+        for outcome in source.outcomes(request):
+            if outcome.ages % stride == 0 or outcome.ended:
+                if len(kept) == frames:
+                    kept, stride = kept[::2], 2 * stride
+                if outcome.ages % stride == 0 or outcome.ended:
+                    kept.append(Image.fromarray(env.render()))
+    pause = max(1000 // (env.metadata.get("render_fps", 10) * stride), 50)
+    with replacing(path) as file:
+        pauses = [pause] * (len(kept) - 1) + [1000]
+        kept[0].save(file, "GIF", save_all=True, append_images=kept[1:], duration=pauses, loop=0)
+    return {"steps": outcome.ages + 1, "frames": len(kept)}

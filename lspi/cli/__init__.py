@@ -1,0 +1,27 @@
+"""The `lspi` command."""
+
+import json
+import sys
+import warnings
+from collections.abc import Sequence
+
+import gymnasium as gym
+
+from lspi.cli.arguments import build_parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    from lspi.cli import commands  # Only now, so that --help is instant.
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+            result = getattr(commands, f"{arguments.command}_command")(arguments)
+    except (ValueError, TypeError, OSError, gym.error.Error) as error:
+        print(f"lspi {arguments.command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    print(json.dumps(result.facts, indent=2) if arguments.json else result.text)
+    return 0

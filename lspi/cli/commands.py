@@ -1,0 +1,153 @@
+"""What each command does. Each returns its result twice: as text and as facts for JSON."""
+
+import secrets
+import time
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+from lspi.agents import LSPI, Agent
+from lspi.cli import lookup
+from lspi.collection import collect
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import make, step_limit
+from lspi.evaluation import evaluate
+from lspi.recipes import RECIPES, recipe
+
+
+class Result(NamedTuple):
+    text: str
+    facts: Any
+
+
+def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _dataset_result(data: Dataset) -> Result:
+    facts = {"transitions": len(data), "episodes": data.n_episodes}
+    text = f"{len(data):,} transitions in {facts['episodes']:,} episode"
+    return Result(text + "s" * (facts["episodes"] > 1), facts)
+
+
+def _fit_result(agent: Agent) -> Result:
+    report, mirrored = agent.report_, bool(getattr(agent, "mirror", False))
+    name = type(agent).__name__
+    facts = {"method": name, "gamma": agent.gamma_, "mirrored": mirrored} | {
+        key: getattr(report, key) for key in ("status", "reason", "iterations")
+    }
+    return Result(f"{name}{' on the samples and their mirror images' * mirrored}, {report}", facts)
+
+
+def list_command(arguments: Namespace) -> Result:
+    from tabulate import tabulate
+
+    rows = []
+    for env_id, methods in RECIPES.items():
+        env = make(env_id)
+        simulator = env.unwrapped.simulator
+        shape = simulator.observation_space.shape
+        rows.append(
+            {
+                "id": env_id,
+                "observation": f"{shape[0]} numbers" if shape else str(simulator.observation_space),
+                "actions": str(simulator.action_space),
+                "step_limit": step_limit(env),
+                "gamma": simulator.gamma,
+                "agents": " ".join(methods),
+            }
+        )
+    return Result(tabulate(rows, headers="keys"), rows)
+
+
+def run_command(arguments: Namespace) -> Result:
+    started = time.perf_counter()
+    experiment = recipe(arguments.env, arguments.method, **dict(arguments.env_arg))
+    seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
+    settings = experiment.best_settings | _given(arguments, "gamma", "max_iterations", "mirror")
+    agent = experiment.agent(seed=seed, **settings)
+    folder = arguments.output or lookup.new_run_folder(experiment.env_id)
+    data = experiment.collect(arguments.episodes, seed, progress=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    agent.fit(data, progress=True).save(agent_path := folder / "agent.lspi")
+    score = experiment.evaluate(agent, arguments.eval_episodes, seed + 1, progress=True)
+    files = {"agent": str(agent_path)}
+    if experiment.picture is not None:
+        experiment.picture(experiment, agent, picture_path := folder / "picture.png", seed + 2)
+        files["picture"] = str(picture_path)
+    seconds = time.perf_counter() - started
+    collected, fitted = _dataset_result(data), _fit_result(agent)
+    lines = [
+        f"{experiment.env_id}, seed {seed}",
+        f"Collected: {collected.text}",
+        f"Fitted:    {fitted.text}",
+        f"Evaluated: {score}",
+        f"Thesis:    {experiment.thesis}",
+        f"Saved:     {', '.join(files.values())} ({seconds:.1f} s in all)",
+    ]
+    facts = {
+        "env": experiment.env_id,
+        "seed": seed,
+        "dataset": collected.facts,
+        "fit": fitted.facts,
+        "evaluation": score.to_json(),
+        "thesis": experiment.thesis,
+        "files": files,
+        "seconds": seconds,
+    }
+    return Result("\n".join(lines), facts)
+
+
+def _saved(result: Result, arguments: Namespace) -> Result:
+    path = str(arguments.output)
+    return Result(f"{result.text}\nSaved {path}", result.facts | {"path": path})
+
+
+def collect_command(arguments: Namespace) -> Result:
+    lookup.require_writable(arguments.output, arguments.policy)
+    options = _given(arguments, "episodes", "steps", "seed", "epsilon", "max_episode_steps")
+    options |= {"policy": lookup.agent_named(arguments.policy), "progress": True}
+    kwargs = dict(arguments.env_arg)
+    if arguments.env in RECIPES:
+        data = recipe(arguments.env, **kwargs).collect(**options)
+    else:
+        data = collect(make(arguments.env, **kwargs), **options)
+    data.save(arguments.output)
+    return _saved(_dataset_result(data), arguments)
+
+
+def fit_command(arguments: Namespace) -> Result:
+    lookup.require_writable(arguments.output, arguments.dataset)
+    settings = _given(arguments, "gamma", "max_iterations", "mirror", "seed")
+    if arguments.features is not None:
+        settings["features"] = lookup.basis_named(arguments.features)
+    data = Dataset.load(arguments.dataset)
+    experiment = lookup.recipe_behind(data.metadata)
+    # A wrapper may have changed the observations that the recipe's basis is for.
+    fits = experiment is not None and (
+        experiment.make_env().unwrapped.simulator.observation_space == data.observation_space
+    )
+    agent = experiment.agent(**settings) if experiment and fits else LSPI(**settings)
+    agent.fit(data, progress=True).save(arguments.output)
+    return _saved(_fit_result(agent), arguments)
+
+
+def evaluate_command(arguments: Namespace) -> Result:
+    agent = lookup.agent_named(arguments.agent)
+    env = lookup.env_for(agent, arguments, **_given(arguments, "max_episode_steps"))
+    options: dict[str, Any] = {"episodes": 100} | _given(
+        arguments, "episodes", "seed", "gamma", "max_episode_steps"
+    )
+    score = evaluate(agent, env, progress=True, **options)
+    return Result(str(score), score.to_json())
+
+
+def render_command(arguments: Namespace) -> Result:
+    from lspi.animation import save_gif
+
+    lookup.require_writable(arguments.output, arguments.agent)
+    agent = lookup.agent_named(arguments.agent)
+    limit = _given(arguments, "max_episode_steps")
+    env = lookup.env_for(agent, arguments, render_mode="rgb_array", **limit)
+    options = limit | _given(arguments, "seed", "frames")
+    facts = save_gif(agent, env, arguments.output, progress=True, **options)
+    return _saved(Result("{steps:,} steps in {frames} frames".format(**facts), facts), arguments)

@@ -1,0 +1,76 @@
+"""From words on the command line to agents, bases, envs and files."""
+
+from argparse import Namespace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from lspi import features
+from lspi.agents import Agent
+from lspi.arrays import one_of
+from lspi.envs.inspection import is_registered, make
+from lspi.recipes import RECIPES, Recipe, recipe
+from lspi.storage.loading import load
+
+_BASES = {
+    "auto": lambda: None,
+    "tabular": features.Tabular,
+    "polynomial": features.Polynomial,
+    "rbf": features.RBFGrid,
+    "fourier": features.Fourier,
+    "tiles": features.TileCoding,
+}
+
+
+def basis_named(text: str) -> Any:
+    name, colon, size = text.partition(":")
+    kind: Any = _BASES[one_of("--features", name, _BASES)]
+    if colon and (not size.isdigit() or name in ("auto", "tabular")):
+        raise ValueError(f"--features {text}: expected a name, or a name and a size such as rbf:5")
+    return kind(int(size)) if colon else kind()
+
+
+def agent_named(text: str) -> Agent | None:
+    if text == "random":
+        return None
+    if not isinstance(agent := load(text), Agent):
+        raise ValueError(f"{text} holds a {type(agent).__name__}, not an agent")
+    return agent
+
+
+def recipe_behind(metadata: dict[str, Any]) -> Recipe | None:
+    """The recipe for the env that a dataset was recorded on, less what held only for training."""
+    env_id = metadata.get("env_id")
+    if env_id not in RECIPES:
+        return None
+    training = recipe(env_id).training_kwargs.items()
+    kwargs = {k: v for k, v in metadata.get("env_kwargs", {}).items() if (k, v) not in training}
+    return recipe(env_id, **kwargs)
+
+
+def env_for(agent: Agent | None, arguments: Namespace, **extra: Any) -> Any:
+    """The env named on the command line, or else the one that the agent learned on."""
+    given = dict(arguments.env_arg) | extra
+    metadata = {} if agent is None else agent.task_.metadata
+    env_id = metadata.get("env_id")
+    if arguments.env not in (None, env_id):
+        return make(arguments.env, **given)
+    # An id such as "module:Name" would import that module, on the word of a file.
+    if not isinstance(env_id, str) or not is_registered(env_id):
+        raise ValueError("name the env to play in, after the agent")
+    if (own := recipe_behind(metadata)) is not None:
+        return own.make_env(**given)
+    return make(env_id, **metadata.get("env_kwargs", {}) | given)
+
+
+def require_writable(output: Path, *inputs: Any) -> None:
+    """Fail before the work, rather than after."""
+    if not output.resolve().parent.is_dir():
+        raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")
+    if output.exists() and any(Path(each).exists() and output.samefile(each) for each in inputs):
+        raise ValueError(f"{output} is also the input, which would be lost: choose another name")
+
+
+def new_run_folder(env_id: str) -> Path:
+    name = env_id.rpartition("/")[2]
+    return next(f for n in count(1) if not (f := Path("runs", f"{name}-{n}")).exists())

@@ -1,0 +1,28 @@
+"""The thesis's experiments. Only here is a domain joined to an agent."""
+
+from collections.abc import Callable
+from typing import Any
+
+from lspi.arrays import one_of
+from lspi.recipes import bicycle, chain, pendulum
+from lspi.recipes.experiment import Recipe
+
+__all__ = ["RECIPES", "Recipe", "recipe"]
+
+# By id, then by method, the default first: a function of the id and the env's arguments.
+RECIPES: dict[str, dict[str, Callable[[str, dict[str, Any]], Recipe]]] = {
+    "LSPI/ChainWalk-v0": {"lspi": chain.four_states},
+    "LSPI/ChainWalk20-v0": {"lspi": chain.twenty_states},
+    "LSPI/ChainWalk50-v0": {"lspi": chain.fifty_states},
+    "LSPI/InvertedPendulum-v0": {"lspi": pendulum.with_lspi},
+    "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi},
+}
+
+
+def recipe(id: str, agent: str | None = None, **env_kwargs: Any) -> Recipe:
+    """The experiment for an env id, with the thesis's settings. `agent` names the method."""
+    methods = RECIPES[one_of("id", id.removeprefix("lspi:"), RECIPES)]
+    method = next(iter(methods)) if agent is None else one_of("agent", agent, methods)
+    found = methods[method](id.removeprefix("lspi:"), env_kwargs)
+    found.make_env()  # Refuses wrong arguments now.
+    return found

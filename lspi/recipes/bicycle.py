@@ -1,0 +1,57 @@
+"""The bicycle (thesis §9.3)."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lspi import plots
+from lspi.envs.bicycle import BACK_X, BACK_Y
+from lspi.envs.inspection import step_limit
+from lspi.features import BicycleBasis
+from lspi.plots import Ride
+from lspi.recipes.experiment import Recipe
+
+_STEPS_PER_POINT = 20
+
+
+def iteration_rides(recipe: Recipe, agent: Any, seed: int | None = None) -> list[Ride]:
+    """One ride by each iteration's policy, all advanced together."""
+    env = recipe.make_env()
+    bicycle, rng = env.unwrapped.simulator, np.random.default_rng(seed)
+    weights = np.array([iteration.weights for iteration in agent.report_.history])
+    weights = weights.reshape(len(weights), bicycle.action_space.n, -1)
+    riders, states = np.arange(len(weights)), bicycle.start(len(weights), rng)
+    points = [[state[[BACK_X, BACK_Y]]] for state in states]
+    outcomes = ["ran out of time"] * len(riders)
+    for age in range(step_limit(env) or 72_000):
+        features = agent.features_.transform(bicycle.observe(states))
+        actions = np.einsum("rad,rd->ra", weights, features).argmax(axis=1)
+        states, _, ended, arrived = bicycle.step(states, actions, rng.random(len(states)))
+        if not (np.count_nonzero(stops := ended | arrived) or age % _STEPS_PER_POINT == 0):
+            continue
+        for row, rider in enumerate(riders):
+            points[rider].append(states[row, [BACK_X, BACK_Y]])
+            if stops[row]:
+                outcomes[rider] = "reached the goal" if arrived[row] else "fell"
+        riders, states, weights = riders[~stops], states[~stops], weights[~stops]
+        if not len(riders):
+            break
+    return [Ride(f"{i + 1}", np.array(points[i]), outcomes[i]) for i in range(len(points))]
+
+
+def _picture(recipe: Recipe, agent: Any, path: Path, seed: int | None) -> None:
+    plots.bicycle_paths(iteration_rides(recipe, agent, seed), title="iteration", path=path)
+
+
+def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
+    return Recipe(
+        env_id,
+        env_kwargs,
+        BicycleBasis(),
+        5000,
+        "95% success from 5,000 episodes, without mirroring",
+        training_kwargs={"start": "training", "max_episode_steps": 20},
+        best_settings={"mirror": True},
+        picture=_picture,
+    )

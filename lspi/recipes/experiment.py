@@ -1,0 +1,62 @@
+"""A domain's experiment: how to collect, what to fit, how to score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lspi.agents import LSPI, Agent
+from lspi.collection import collect
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import make
+from lspi.evaluation import Evaluation, evaluate
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    env_id: str
+    env_kwargs: dict[str, Any]
+    features: Any
+    episodes: int
+    """Episodes to collect."""
+    thesis: str
+    """What the thesis reports for these settings."""
+    training_kwargs: dict[str, Any] = field(default_factory=dict)
+    """Env arguments that hold only while collecting, unless `env_kwargs` sets them."""
+    agent_class: Callable[..., Agent] = LSPI
+    evaluation_episodes: int = 100
+    best_settings: dict[str, Any] = field(default_factory=dict)
+    """Agent settings that go beyond the thesis, which `lspi run` uses."""
+    picture: Callable[["Recipe", Any, Path, int | None], Any] | None = None
+    """Saves a picture of a fitted agent."""
+
+    def make_env(self, **changes: Any) -> Any:
+        """The env that agents are scored on."""
+        return make(self.env_id, **self.env_kwargs | changes)
+
+    @property
+    def gamma(self) -> float:
+        return self.make_env().unwrapped.simulator.gamma
+
+    def collect(
+        self, episodes: int | None = None, seed: int | None = None, **options: Any
+    ) -> Dataset:
+        """Random episodes. `options` are those of `lspi.collect`."""
+        if episodes is None and options.get("steps") is None:
+            episodes = self.episodes
+        env = self.make_env(**self.training_kwargs | self.env_kwargs)
+        return collect(env, episodes=episodes, seed=seed, **options)
+
+    def agent(self, **settings: Any) -> Any:
+        """An unfitted agent. `settings` override the thesis's."""
+        defaults = {"features": self.features}
+        if not settings.get("average_reward"):
+            defaults["gamma"] = self.gamma
+        return self.agent_class(**defaults | settings)
+
+    def evaluate(
+        self, agent: Any, episodes: int | None = None, seed: int | None = None, **options: Any
+    ) -> Evaluation:
+        """`options` are those of `lspi.evaluate`."""
+        episodes = self.evaluation_episodes if episodes is None else episodes
+        return evaluate(agent, self.make_env(), episodes=episodes, seed=seed, **options)
