@@ -28,6 +28,7 @@ class LSPI(LeastSquaresAgent):
     - `ridge`: added to the diagonal of A. It biases the answer, and none is needed for stability.
     - `average_reward`: maximise the reward per step, which `gain_` then holds.
     - `mirror`: a `Mirror`, or True for the recorded env's, to use each sample's image as well.
+      The first policy is then the uniform one, which is symmetric too.
     - `threads`: None is one per core. The result is the same for any number.
     """
 
@@ -44,6 +45,10 @@ class LSPI(LeastSquaresAgent):
         if not self.mirror:
             return dataset
         return dataset.mirrored(self.mirror if isinstance(self.mirror, Mirror) else None)
+
+    def _usual_start(self) -> Any:
+        # Zero weights always take the first action, which would break the symmetry for good.
+        return "uniform" if self.mirror else None
 
     def _greedy(self, weights: FloatArray) -> Chooser:
         return lambda _, shard: shard.greedy(weights)

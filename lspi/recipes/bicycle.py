@@ -52,6 +52,9 @@ def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
         5000,
         "95% success from 5,000 episodes, without mirroring",
         training_kwargs={"start": "training", "max_episode_steps": 20},
+        # The thesis starts A at δI for "some small δ". This one damps ω²θ, which is all but zero
+        # in training rides and otherwise gets a wild weight.
+        settings={"ridge": 1e-6},
         best_settings={"mirror": True},
         picture=_picture,
     )

@@ -24,6 +24,7 @@ class Recipe:
     training_kwargs: dict[str, Any] = field(default_factory=dict)
     """Env arguments that hold only while collecting, unless `env_kwargs` sets them."""
     agent_class: Callable[..., Agent] = LSPI
+    settings: dict[str, Any] = field(default_factory=dict)
     evaluation_episodes: int = 100
     best_settings: dict[str, Any] = field(default_factory=dict)
     """Agent settings that go beyond the thesis, which `lspi run` uses."""
@@ -49,7 +50,7 @@ class Recipe:
 
     def agent(self, **settings: Any) -> Any:
         """An unfitted agent. `settings` override the thesis's."""
-        defaults = {"features": self.features}
+        defaults = {"features": self.features} | self.settings
         if not settings.get("average_reward"):
             defaults["gamma"] = self.gamma
         return self.agent_class(**defaults | settings)

@@ -46,7 +46,11 @@ class EpisodeCounter:
 
 
 class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
-    """`Recorder` for a vector env. No row joins the end of one episode to the start of the next."""
+    """`Recorder` for a vector env. No row joins one episode's end to the next one's start.
+
+    In SAME_STEP mode each env must return a new observation array from `reset`, as Gymnasium
+    requires. Otherwise the vector env overwrites the final observation before anything can see it.
+    """
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         VectorWrapper.__init__(self, env)

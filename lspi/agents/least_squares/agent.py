@@ -69,6 +69,9 @@ class LeastSquaresAgent(Agent):
     def _augmented(self, dataset: Dataset) -> Dataset:
         return dataset
 
+    def _usual_start(self) -> Any:
+        return None
+
     def _layout_for(self, basis: Basis, task: Task, observations: Array) -> Layout:
         return layout_for(basis, task, observations)
 
@@ -149,7 +152,8 @@ class LeastSquaresAgent(Agent):
                     vars(snapshot).update(fitted, weights_=history[-1].weights.copy())
                     callback(history[-1], snapshot)
 
-            first = self._chooser(initial_policy, problem, task)
+            start = self._usual_start() if initial_policy is None else initial_policy
+            first = self._chooser(start, problem, task)
             report = iterate(problem, first, self._greedy, self.max_iterations, self.tol, observe)
         vars(self).update(fitted)
         self.report_ = report

@@ -1,0 +1,60 @@
+"""Time the library beside its peers, then rewrite docs/performance.md from the stored rows."""
+
+import argparse
+import json
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
+from tabulate import tabulate
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks.experiment import RESULTS
+from benchmarks.timings import GROUPS
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+STORE = RESULTS / "speed.json"
+INTRODUCTION = """# Performance
+
+`python -m benchmarks.speed` writes this page. A time is the least of at least three rounds after a
+warm-up, on one thread unless said. A job and its peer take turns in one process, so compare ratios,
+not times. **CP** is the rate of `gym.make("CartPole-v1").step`, resets included. The peers install
+with `pip install quantecon opencv-python-headless` and `pip install --no-deps mushroom-rl==1.10.2`.
+
+Measured on {machine}.
+"""
+
+
+def machine() -> str:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "numba"))
+    kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
+    return (
+        f"{os.cpu_count()} {platform.machine()} cores with Python {platform.python_version()}, "
+        f"{libraries} and OpenBLAS's {'/'.join(sorted(kernels))} kernels"
+    )
+
+
+def main() -> None:
+    known = {group.__name__: group for group in GROUPS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(known)}")
+    stored = json.loads(STORE.read_text(encoding="utf-8")) if STORE.exists() else {}
+    for name in parser.parse_args().names or known:
+        stored[name] = []
+        with threadpool_limits(1):
+            for row in known[name]():
+                print(*row, sep=" | ", flush=True)
+                stored[name].append(row)
+        STORE.write_text(json.dumps(stored, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    parts = [INTRODUCTION.format(machine=machine())]
+    for name in (name for name in known if name in stored):
+        lines = [line.strip() for line in (known[name].__doc__ or name).strip().splitlines()]
+        table = tabulate(stored[name], ["Job", "lspi", "Peer", "Ratio"], "github")
+        parts.append(f"## {lines[0].rstrip('.')}\n" + "\n".join(lines[1:]) + f"\n\n{table}\n")
+    PAGE.write_text("\n".join(parts), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

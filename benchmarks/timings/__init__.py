@@ -1,0 +1,5 @@
+"""Groups of timings, in the order of the performance page. A docstring is its section's text."""
+
+from benchmarks.timings import envs, fits, startup
+
+GROUPS = [fits.given_features, fits.scaling, fits.whole_fits, envs.stepping, startup.startup]

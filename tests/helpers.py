@@ -1,0 +1,115 @@
+"""Truths written in a few lines of NumPy, and small envs with awkward habits."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from hypothesis import strategies as st
+
+from lspi import Dataset
+
+seeds = st.integers(0, 2**31)
+
+
+def identity(observations):
+    return observations
+
+
+def random_mdp(rng, states=6, actions=3):
+    return rng.dirichlet(np.full(states, 0.5), (states, actions)), rng.normal(
+        size=(states, actions)
+    )
+
+
+def mdp_dataset(transitions, rewards):
+    s, a, t = np.nonzero(transitions)
+    return Dataset(s, a, rewards[s, a], t, np.zeros(len(s)), weights=transitions[s, a, t])
+
+
+def optimal_q(transitions, rewards, gamma):
+    q = np.zeros(rewards.shape)
+    for _ in range(1000):
+        q = rewards + gamma * transitions @ q.max(axis=1)
+    return q
+
+
+def chain_model(n, rewarded):
+    transitions = np.zeros((n, 2, n))
+    for s in range(n):
+        for a, move in enumerate((-1, 1)):
+            transitions[s, a, np.clip(s + move, 0, n - 1)] += 0.9
+            transitions[s, a, np.clip(s - move, 0, n - 1)] += 0.1
+    return transitions, np.isin(np.arange(n), rewarded)[:, None] * np.ones(2)
+
+
+def random_data(rng, rows=300, width=4, actions=3, **fields):
+    return Dataset(
+        rng.normal(size=(rows, width)),
+        rng.permutation(np.arange(rows) % actions),
+        rng.normal(size=rows),
+        rng.normal(size=(rows, width)),
+        rng.random(rows) < 0.1,
+        **fields,
+    )
+
+
+def naive_lstdq(data, chances, gamma, ridge=0.0):
+    """Fig. 6.3 with the observations as features, and the n × k matrices built in full."""
+    taken = np.eye(chances.shape[1])[data.actions]
+    before = (taken[:, :, None] * data.observations[:, None]).reshape(len(data), -1)
+    after = (chances[:, :, None] * data.next_observations[:, None]).reshape(len(data), -1)
+    left = before.T * (1.0 if data.weights is None else data.weights)
+    matrix = left @ (before - gamma * after * ~data.terminated[:, None])
+    return np.linalg.solve(matrix + ridge * np.eye(len(matrix)), left @ data.rewards)
+
+
+def assert_same_dataset(first, second):
+    assert first.columns.keys() == second.columns.keys()
+    for name, values in first.columns.items():
+        np.testing.assert_array_equal(values, second.columns[name], err_msg=name, strict=True)
+    assert first.action_space == second.action_space
+    assert first.observation_space == second.observation_space
+
+
+class Counter(gym.Env):
+    """Counts up from 100 × the episode's number, in a reused array. Action 2 ends the episode.
+
+    Action 1 is illegal on odd counts. The reward is the count being left.
+    """
+
+    observation_space = spaces.Box(0, 1e9, (1,), np.float64)
+    action_space = spaces.Discrete(3)
+
+    def __init__(self):
+        self.state, self.mask, self.episode = np.zeros(1), np.ones(3, np.int8), 0
+
+    def _info(self):
+        self.mask[1] = self.state[0] % 2 == 0
+        return {"action_mask": self.mask}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode += 1
+        self.state = np.array([100.0 * self.episode])
+        return self.state, self._info()
+
+    def step(self, action):
+        self.state += 1
+        return self.state, self.state[0] - 1, bool(action == 2), False, self._info()
+
+
+def counter(limit=4):
+    return gym.wrappers.TimeLimit(Counter(), limit)
+
+
+def assert_counter_data(data, limit=4):
+    counts = data.observations[:, 0]
+    np.testing.assert_array_equal(data.next_observations[:, 0], counts + 1)
+    np.testing.assert_array_equal(data.rewards, counts)
+    np.testing.assert_array_equal(data.states, data.observations)
+    np.testing.assert_array_equal(data.terminated, data.actions == 2)
+    assert data.truncated[counts % 100 == limit - 1].all()
+    np.testing.assert_array_equal(data.action_masks[:, 1], counts % 2 == 0)
+    np.testing.assert_array_equal(data.next_action_masks[:, 1], counts % 2 == 1)
+    for episode in data.episodes():
+        np.testing.assert_array_equal(episode.observations[:, 0] % 100, np.arange(len(episode)))
+        assert not (episode.terminated | episode.truncated)[:-1].any()

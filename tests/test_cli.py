@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import lspi
+from lspi.agents import LSPI
+from lspi.cli import main
+from lspi.recipes import RECIPES
+
+PENDULUM = "LSPI/InvertedPendulum-v0"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, status=0):
+        assert main([*line.split(), "--json"]) == status
+        out, err = capsys.readouterr()
+        return err if status else json.loads(out)
+
+    return command
+
+
+def test_the_demo(run):
+    facts = run("run LSPI/Bicycle-v0 --seed 0")
+    assert facts["fit"]["mirrored"] and "95%" in facts["thesis"]
+    assert facts["evaluation"]["episodes"] == 100
+    assert facts["evaluation"]["success_rate"]["mean"] > 0.9
+    with Image.open(facts["files"]["picture"]) as picture:
+        assert picture.width > 600
+    # The agent is scored from the upright start, not from the one it was trained on.
+    again = run(f"evaluate {facts['files']['agent']} --seed 1")
+    assert again == facts["evaluation"]
+
+
+@pytest.mark.parametrize("env_id", RECIPES)
+def test_every_recipe_runs_and_keeps_earlier_runs(run, env_id):
+    assert env_id in [row["id"] for row in run("list")]
+    if env_id != "LSPI/Bicycle-v0":
+        first, second = (run(f"run {env_id} --seed 1 --eval-episodes 2") for _ in range(2))
+        assert first["evaluation"] == second["evaluation"]
+        assert first["files"]["agent"] != second["files"]["agent"]
+
+
+def test_collect_fit_evaluate_render(run):
+    assert run(f"collect {PENDULUM} -o data --seed 0 -e noise=0")["episodes"] == 1000
+    assert run("fit data -o agent --mirror")["status"] in ("converged", "cycle")
+    assert run("evaluate agent --episodes 5 --seed 0")["length"]["mean"] == 3000
+    made = run("render agent -o a.gif --frames 20 --max-episode-steps 90 --seed 0")
+    with Image.open("a.gif") as gif:
+        assert made["steps"] == 90 and 10 <= gif.n_frames <= made["frames"] <= 20
+
+
+def test_third_party_envs(run):
+    run("collect FrozenLake-v1 -o data --steps 5000 --seed 0 -e is_slippery=False")
+    assert "gamma" in run("fit data -o agent", status=2)
+    run("fit data -o agent --gamma 0.9 --features tabular")
+    assert run("evaluate agent --episodes 3")["return"]["mean"] == 1
+
+
+def test_mistakes_are_one_line_and_lose_nothing(run):
+    run(f"collect {PENDULUM} -o data --episodes 50 --seed 0")
+    for line, message in [
+        ("fit data -o data", "would be lost"),
+        ("fit data -o nowhere/agent", "no folder"),
+        ("fit missing -o agent", "missing"),
+        ("fit data -o agent --features rbf:x", "--features"),
+        ("evaluate data", "not an agent"),
+        ("evaluate random", "name the env"),
+        ("run LSPI/Bicycle-v0 -e start=sideways", "start must be one of"),
+        ("evaluate random Nothing-v0", "Nothing"),
+    ]:
+        assert message in run(line, status=2)
+    assert lspi.load("data").n_episodes == 50
+
+
+def test_an_env_id_in_a_file_imports_nothing(run):
+    data = lspi.Dataset([0], [0], [0], [0], [1], metadata={"env_id": "this:Env-v0"})
+    LSPI(gamma=0.5).fit(data).save("agent")
+    assert "name the env" in run("evaluate agent", status=2)
+    assert "this" not in sys.modules
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, lspi; print({'numba', 'scipy', 'sklearn', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
