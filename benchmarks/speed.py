@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.experiment import RESULTS
 from benchmarks.timings import GROUPS
+from lspi.agents import ConvergenceWarning
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 STORE = RESULTS / "speed.json"
@@ -41,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(known)}")
     stored = json.loads(STORE.read_text(encoding="utf-8")) if STORE.exists() else {}
+    warnings.simplefilter("ignore", ConvergenceWarning)  # Some fits are capped on purpose.
     for name in parser.parse_args().names or known:
         stored[name] = []
         with threadpool_limits(1):

@@ -56,14 +56,16 @@ def flags(name: str, values: Any) -> BoolArray:
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    whole = isinstance(value, (int, Integral)) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
     return int(value)
 
 
 def bounded(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
-    if not (isinstance(value, Real) and math.isfinite(value) and low <= float(value) <= high):
+    if not (
+        isinstance(value, (float, Real)) and math.isfinite(value) and low <= float(value) <= high
+    ):
         raise ValueError(f"{name} must be a finite number in [{low:g}, {high:g}], not {value!r}")
     return float(value)
 

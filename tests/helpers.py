@@ -80,7 +80,7 @@ class Counter(gym.Env):
     action_space = spaces.Discrete(3)
 
     def __init__(self):
-        self.state, self.mask, self.episode = np.zeros(1), np.ones(3, np.int8), 0
+        self.episode = 0
 
     def _info(self):
         self.mask[1] = self.state[0] % 2 == 0
@@ -89,7 +89,7 @@ class Counter(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.episode += 1
-        self.state = np.array([100.0 * self.episode])
+        self.state, self.mask = np.array([100.0 * self.episode]), np.ones(3, np.int8)
         return self.state, self._info()
 
     def step(self, action):

@@ -19,10 +19,12 @@ def chain(seed: int, name: str, steps: int | None = None, **settings: Any) -> di
     agent = experiment.agent(**settings).fit(data)
     model = lspi.exact_transitions(experiment.env_id)
     states = np.arange(model.observation_space.n)  # type: ignore[union-attr]
-    best = LSPI(Tabular()).fit(model).q_values(states).max(axis=1)
+    optimal = LSPI(Tabular()).fit(model).q_values(states)
+    best = optimal.max(axis=1)
     own = lstdq(model, Tabular(), agent).reshape(2, -1)[agent.predict(states)[0], states]
     return {
         "optimal runs": np.all(best - own < 1e-6),
+        "optimal actions": np.mean(best - optimal[states, agent.predict(states)[0]] < 1e-6),
         "value lost": 1 - own.mean() / best.mean(),
         "iterations": agent.report_.iterations,
     }
@@ -53,6 +55,7 @@ One random walk is the data. The policy's exact value comes from the model: a ru
 state loses 1e-6, and "value lost" is over a uniform start. The thesis shows one optimal run on 4
 and on 20 states. On 50 it reports the optimum or small deviations from it with Gaussians, and a
 good but not optimal policy with a polynomial.
+A few wrong actions beside a reward cost most of the value.
 """,
         chain,
         {
@@ -65,7 +68,7 @@ good but not optimal policy with a polynomial.
             "50 states, quartic, 10,000 steps": {"name": "50", "features": Polynomial(4)},
         },
         100,
-        {"optimal runs": ".0%", "value lost": ".2%", "iterations": ".1f"},
+        {"optimal runs": ".0%", "optimal actions": ".1%", "value lost": ".2%", "iterations": ".1f"},
     ),
     Experiment(
         "pendulum",

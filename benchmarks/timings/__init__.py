@@ -2,4 +2,11 @@
 
 from benchmarks.timings import envs, fits, startup
 
-GROUPS = [fits.given_features, fits.scaling, fits.whole_fits, envs.stepping, startup.startup]
+GROUPS = [
+    fits.given_features,
+    fits.largest,
+    fits.scaling,
+    fits.whole_fits,
+    envs.stepping,
+    startup.startup,
+]

@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,7 +6,7 @@ import numpy as np
 import lspi
 from benchmarks.baselines import block_grouped_lspi
 from benchmarks.timing import Row, best_times, duration, peak_megabytes, versus
-from lspi.agents import LSPI, ConvergenceWarning
+from lspi.agents import LSPI
 from lspi.arrays import FloatArray
 from lspi.features import RBF
 
@@ -18,8 +17,7 @@ def _featured(data: lspi.Dataset, basis: Callable[[Any], FloatArray]) -> lspi.Da
 
 
 def _fit(data: lspi.Dataset, threads: int = 1) -> LSPI:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return LSPI(np.asarray, gamma=0.8, max_iterations=10, threads=threads).fit(data)
+    return LSPI(np.asarray, gamma=0.8, max_iterations=10, threads=threads).fit(data)
 
 
 def _against_numpy(job: str, data: lspi.Dataset) -> Row:
@@ -56,12 +54,25 @@ def given_features() -> Iterator[Row]:
     for seed in range(3):
         yield _against_numpy(f"Bicycle, 100,000 samples, seed {seed}", _bicycle(100_000, seed))
     for samples in (1000, 30_000, 1_000_000):
-        rides = lspi.recipe("LSPI/Bicycle-v0").collect(steps=samples, seed=3)
-        pool = lspi.recipe("LSPI/Bicycle-v0").collect(steps=6000, seed=4).observations
         for width, actions in ((3, 2), (6, 5), (20, 5), (60, 5), (300, 5)):
-            basis = RBF(pool[19::20][: width - 1], 1.5 * pool.std(axis=0))
-            data = _featured(rides.replace(actions=rides.actions % actions), basis)
-            yield _against_numpy(f"{samples:,} samples, {width * actions:,} weights", data)
+            if (samples, width) != (1_000_000, 300):
+                yield _gaussians(samples, width, actions)
+
+
+def _gaussians(samples: int, width: int, actions: int) -> Row:
+    rides = lspi.recipe("LSPI/Bicycle-v0").collect(steps=samples, seed=3)
+    pool = lspi.recipe("LSPI/Bicycle-v0").collect(steps=6000, seed=4).observations
+    basis = RBF(pool[19::20][: width - 1], 1.5 * pool.std(axis=0))
+    data = _featured(rides.replace(actions=rides.actions % actions), basis)
+    return _against_numpy(f"{samples:,} samples, {width * actions:,} weights", data)
+
+
+def largest() -> Iterator[Row]:
+    """The largest of those.
+
+    It takes minutes and most of the memory of a 24 GB machine, so it is a group of its own.
+    """
+    yield _gaussians(1_000_000, 300, 5)
 
 
 def scaling() -> Iterator[Row]:

@@ -25,7 +25,7 @@ def _call(function: Callable[[Any], Any], observations: Array) -> Any:
 
 
 def _as_features(result: Any, rows: int) -> Matrix:
-    if sparse.issparse(result):
+    if not isinstance(result, np.ndarray) and sparse.issparse(result):
         features = sparse.csr_array(result, dtype=np.float64)
     else:
         features = np.ascontiguousarray(result, np.float64)

@@ -23,13 +23,14 @@ def iterate(
 ) -> Report:
     history: list[Iteration] = []
     sizes: list[float] = []
-    choose = first
+    choose, solved = first, None
 
     def report(status: Status, reason: str, chosen: int | None = None) -> Report:
         return Report(status, reason, chosen or len(history), history)
 
     while True:
-        weights, finite = problem.solve(problem.products(choose))
+        if (products := problem.products(choose)) is not solved:
+            solved, (weights, finite) = products, problem.solve(products)
         size = problem.norm(weights)
         if not math.isfinite(size):
             if not history:

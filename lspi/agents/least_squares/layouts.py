@@ -33,6 +33,7 @@ class Layout(ABC):
         self.basis = basis
         self._task = task
         self._row_shape = example.shape[1:]
+        self._storage = type(example)
         self.is_sparse = sparse.issparse(example)
         self.width: int = example.shape[-1]
         self.actions = math.prod(task.action_counts.tolist())
@@ -45,7 +46,7 @@ class Layout(ABC):
 
     def features(self, observations: Array) -> Matrix:
         features = self.basis.transform(observations)
-        if features.shape[1:] != self._row_shape or sparse.issparse(features) != self.is_sparse:
+        if features.shape[1:] != self._row_shape or type(features) is not self._storage:
             raise ValueError(
                 f"features changed form between calls: rows of shape {self._row_shape}, "
                 f"then {features.shape[1:]}. Each row must depend on its observation alone"

@@ -1,9 +1,10 @@
 """One dataset's least-squares system, ready to be solved for any policy."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from operator import add
+from operator import add, is_not
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +36,7 @@ def _total(parts: Iterable[Any]) -> Any:
 
 
 def _all_finite(matrix: Matrix) -> bool:
-    return bool(np.isfinite((matrix.data if sparse.issparse(matrix) else matrix).sum()))
+    return math.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum())
 
 
 class Problem:
@@ -61,6 +62,7 @@ class Problem:
             self._blame_features("observations")
         self._solver = layout.solver(gram, ridge)
         self.norm = self._solver.norm
+        self._parts: list[Matrix] = []
         self.reference: FloatArray | None = None
         """φ(s̄, ā) in the average-reward form: its value is the gain."""
         if average_reward:
@@ -83,13 +85,17 @@ class Problem:
         self._shift = shift if layout.is_sparse else shift.toarray()
 
     def products(self, choose: Chooser) -> Matrix:
-        """C, under the policy that `choose` describes."""
+        """C, under the policy that `choose` describes: the same object if that is unchanged."""
 
         def part(number: int) -> Matrix:
             return self.shards[number].products(choose(number, self.shards[number]))
 
-        products = _total(self._run(part, range(len(self.shards))))
-        return products if self.reference is None else products - self._shift
+        parts = list(self._run(part, range(len(self.shards))))
+        if not self._parts or any(map(is_not, parts, self._parts)):
+            total = _total(parts)
+            self._parts = parts
+            self._products = total if self.reference is None else total - self._shift
+        return self._products
 
     def solve(self, products: Matrix) -> Solution:
         if not _all_finite(products):

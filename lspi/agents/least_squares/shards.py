@@ -110,6 +110,8 @@ class DenseBlockShard(Shard):
                 self.actions, self._summed, choice, self.discounts, count
             )
             self._summed = choice
+            if not (afresh or len(rows)):
+                return self._products
         else:
             rows, targets = np.nonzero(choice * self.discounts[:, None])
             rows, keys = rows.copy(), self.actions[rows] * count + targets
@@ -119,7 +121,8 @@ class DenseBlockShard(Shard):
             self._sums.fill(0.0)
         add_products(self._sums, self.features, self.next_features, rows, keys, factors)
         blocks = self._sums[:, :width, :width].reshape(count, count, width, width)
-        return blocks.swapaxes(1, 2).reshape(-1, count * width)
+        self._products: FloatArray = blocks.swapaxes(1, 2).copy().reshape(-1, count * width)
+        return self._products
 
 
 def in_blocks(features: Matrix, choice: Array, blocks: int) -> Matrix:
