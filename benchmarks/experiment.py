@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
+SCORING = 10**6
+"""Added to a run's seed for its evaluation."""
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from lspi.data.exact import exact_transitions
     from lspi.data.mirror import Mirror
     from lspi.evaluation import Evaluation, evaluate
+    from lspi.planning import Model, exploitability, solve
     from lspi.policies import Batched
     from lspi.recipes import recipe
     from lspi.simulator import Simulator, Step
     from lspi.storage.loading import load
+    from lspi.tournaments import tournament
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,13 +27,17 @@ __all__ = [
     "Dataset",
     "Evaluation",
     "Mirror",
+    "Model",
     "Simulator",
     "Step",
     "collect",
     "evaluate",
     "exact_transitions",
+    "exploitability",
     "load",
     "recipe",
+    "solve",
+    "tournament",
 ]
 
 _HOMES = {
@@ -39,15 +45,19 @@ _HOMES = {
     "Dataset": "data.dataset",
     "Evaluation": "evaluation",
     "Mirror": "data.mirror",
+    "Model": "planning",
     "Simulator": "simulator",
     "Step": "simulator",
     "collect": "collection",
     "evaluate": "evaluation",
     "exact_transitions": "data.exact",
+    "exploitability": "planning",
     "load": "storage.loading",
     "recipe": "recipes",
+    "solve": "planning",
+    "tournament": "tournaments",
 }
-_SUBMODULES = ("agents", "features", "plots", "solvers", "wrappers")
+_SUBMODULES = ("agents", "features", "planning", "plots", "solvers", "wrappers")
 
 
 def __getattr__(name: str) -> Any:

@@ -6,9 +6,8 @@ from typing import Any
 from PIL import Image
 
 from lspi.arrays import count
-from lspi.episodes import open_source
+from lspi.episodes.matches import open_match
 from lspi.episodes.source import Request
-from lspi.policies import as_policy
 from lspi.progress import progress_bar
 from lspi.storage.archive import replacing
 
@@ -21,6 +20,8 @@ def save_gif(
     seed: int | None = None,
     frames: int = 200,
     max_episode_steps: int | None = None,
+    opponent: Any = None,
+    side: str = "max",
     progress: bool = False,
 ) -> dict[str, int]:
     """Play one episode on an env in "rgb_array" mode. Returns the counts of steps and frames.
@@ -33,10 +34,9 @@ def save_gif(
     kept: list[Image.Image] = []
     stride = 1
     with (
-        open_source(env, max_episode_steps, live=True) as source,
+        open_match(agent, env, max_episode_steps, opponent, side, live=True) as (source, policy),
         progress_bar(progress, "render", "steps") as advance,
     ):
-        policy = as_policy(agent, source.observation_space, source.action_space)
         request = Request(policy, 1, seed=seed, report_steps=advance)
         for outcome in source.outcomes(request):
             if outcome.ages % stride == 0 or outcome.ended:

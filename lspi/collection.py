@@ -11,6 +11,8 @@ from lspi.episodes import open_source
 from lspi.episodes.source import Request
 from lspi.policies import Exploring, as_policy
 from lspi.progress import progress_bar
+from lspi.roles import SIDES, Roles
+from lspi.sides import Match
 
 
 def collect(
@@ -29,7 +31,8 @@ def collect(
 
     `env` is an id, an env or a `Simulator`. The default policy is uniform over the legal actions;
     `epsilon` is the share of such moves mixed into another. `options` go to each reset. An episode
-    that `steps` cuts short is marked as truncated.
+    that `steps` cuts short is marked as truncated. In a game, a game agent plays both sides, and
+    `{"max": ..., "min": ...}` gives each its own policy.
     """
     if episodes is None and steps is None:
         raise ValueError("say how much to collect: pass episodes or steps")
@@ -39,6 +42,9 @@ def collect(
         open_source(env, max_episode_steps) as source,
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
+        if isinstance(policy, dict):
+            roles = Roles.of(source.metadata, source.action_space, opposed=True)
+            policy = Match(dict.fromkeys(SIDES) | policy, roles, source.observation_space)
         actor = as_policy(policy, source.observation_space, source.action_space)
         if bounded("epsilon", epsilon, 0, 1):
             actor = Exploring(actor, source.action_space, epsilon)

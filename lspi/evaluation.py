@@ -1,16 +1,15 @@
 """`lspi.evaluate`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lspi.arrays import BoolArray, FloatArray, IntArray, bounded, count
-from lspi.episodes import open_source
+from lspi.episodes.matches import open_match
 from lspi.episodes.source import Outcome, Request
 from lspi.intervals import Estimate, mean_interval, rate_interval
-from lspi.policies import as_policy
 from lspi.progress import progress_bar
 
 
@@ -25,6 +24,25 @@ class Evaluation:
     successes: BoolArray | None
     """None where the env does not define success."""
     gamma: float
+    is_match: bool = False
+    """Whether there was an opponent. Returns are then those of the side that was evaluated."""
+
+    @property
+    def wins(self) -> BoolArray:
+        return self.terminated & (self.returns > 0)
+
+    @property
+    def losses(self) -> BoolArray:
+        return self.terminated & (self.returns < 0)
+
+    @property
+    def draws(self) -> BoolArray:
+        """Games that ended level, or ran out of time."""
+        return ~(self.wins | self.losses)
+
+    def outcome_rates(self) -> dict[str, Estimate]:
+        outcomes = {"win_rate": self.wins, "draw_rate": self.draws, "loss_rate": self.losses}
+        return {name: rate_interval(hits) for name, hits in outcomes.items()}
 
     def estimates(self) -> dict[str, Estimate]:
         found = {
@@ -34,7 +52,7 @@ class Evaluation:
         }
         if self.successes is not None:
             found["success_rate"] = rate_interval(self.successes)
-        return found
+        return found | (self.outcome_rates() if self.is_match and self.terminated.any() else {})
 
     def __repr__(self) -> str:
         lines = [f"{len(self.returns):,} episodes, gamma {self.gamma:g}; mean [95% interval]"]
@@ -57,23 +75,32 @@ def evaluate(
     options: dict[str, Any] | None = None,
     gamma: float | None = None,
     max_episode_steps: int | None = None,
+    opponent: Any = None,
+    side: str = "max",
     progress: bool = False,
 ) -> Evaluation:
     """Play whole episodes with an agent, or with any policy that `collect` takes.
 
     `gamma` defaults to the agent's, then the env's, then 1. Success is the last step's
-    `info["is_success"]`.
+    `info["is_success"]`. In a game the agent plays `side`, and an `opponent` the other; the returns
+    are the agent's side's.
     """
     episodes = count("episodes", episodes)
     with (
-        open_source(env, max_episode_steps) as source,
+        open_match(agent, env, max_episode_steps, opponent, side) as (source, policy),
         progress_bar(progress, "evaluate", "steps") as advance,
     ):
-        candidates = (gamma, getattr(agent, "gamma_", None), source.metadata.get("gamma"), 1.0)
+        known = (getattr(agent, "gamma_", None), source.metadata.get("gamma"))
+        # Both sides of a match are scored alike, whatever each was fitted with.
+        candidates = (gamma, *(known if opponent is None else known[::-1]), 1.0)
         gamma = bounded("gamma", next(g for g in candidates if g is not None), 0, 1)
-        policy = as_policy(agent, source.observation_space, source.action_space)
         request = Request(policy, episodes, seed=seed, options=options, report_steps=advance)
-        return _tally(source.outcomes(request), episodes, gamma)
+        score = _tally(source.outcomes(request), episodes, gamma)
+    if side == "min":  # Subtracted from zero, so that a draw is not -0.0.
+        score = replace(
+            score, returns=0 - score.returns, discounted_returns=0 - score.discounted_returns
+        )
+    return replace(score, is_match=opponent is not None)
 
 
 def _tally(outcomes: Iterable[Outcome], episodes: int, gamma: float) -> Evaluation:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -26,6 +26,10 @@ class Policy(ABC):
     @abstractmethod
     def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator) -> Any:
         """An action for one observation."""
+
+    def suited_to(self, observation_space: Space[Any] | None) -> Self:
+        """The policy to use where observations come from that space."""
+        return self
 
     def decide(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Array:
         """Actions, or (rows, actions) probabilities where the policy knows them."""
@@ -54,8 +58,8 @@ def _batch_size(observations: Any) -> int:
     return len(observations)
 
 
-def _stacked(space: Space[Any], values: list[Any]) -> Any:
-    if not is_structured(space):
+def _stacked(space: Space[Any] | None, values: list[Any]) -> Any:
+    if space is None or not is_structured(space):
         return np.array(values)
     empty: Any = create_empty_array(space, len(values))
     return concatenate(space, values, empty)
@@ -156,7 +160,6 @@ class _Foreign(Policy):
         return answer.astype(np.int64) if getattr(answer, "dtype", None) == np.bool_ else answer
 
     def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator) -> Any:
-        assert self._observation_space is not None
         batch = _stacked(self._observation_space, [observation])
         actions = self.choose(batch, None if mask is None else mask[None], rng)
         if is_structured(self._action_space):
@@ -186,10 +189,10 @@ class Exploring(Policy):
 def as_policy(
     policy: Any, observation_space: Space[Any] | None, action_space: Space[Any]
 ) -> Policy:
-    if policy is None or (isinstance(policy, str) and policy == "uniform"):
+    if policy is None or (isinstance(policy, str) and policy in ("uniform", "random")):
         return Uniform(action_space)
     if isinstance(policy, Policy):
-        return policy
+        return policy.suited_to(observation_space)
     if isinstance(policy, Batched) or hasattr(policy, "predict") or callable(policy):
         return _Foreign(policy, observation_space, action_space)
     raise TypeError(

@@ -1,7 +1,7 @@
 """The batched simulator that our domains implement, and that users can implement too."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,10 @@ class Simulator(ABC):
     gamma: float | None = None
     max_episode_steps: int | None = None
     mirror: "Mirror | None" = None
+    agents: Sequence[str] = ()
+    """With several agents: their names, in the order of the action columns."""
+    maximisers: Sequence[str] = ()
+    """Those who are paid `rewards`. The others are paid its negative."""
 
     @abstractmethod
     def start(self, count: int, rng: np.random.Generator) -> Array:
@@ -52,6 +56,10 @@ class Simulator(ABC):
         """(rows, actions), true where legal. None if every action always is."""
         return None
 
+    def local_rewards(self, next_states: Array) -> FloatArray | None:
+        """(rows, agents): each agent's own part of the team's reward for the step just taken."""
+        return None
+
     def as_states(self, values: Any) -> Array:
         """A batch of states from a user's one or many."""
         shape = self.start(1, np.random.default_rng(0)).shape[1:]
@@ -64,6 +72,10 @@ class Simulator(ABC):
     def all_states(self) -> Array:
         """Every state in which an action can be taken."""
         raise ValueError(f"{type(self).__name__} is not finite: it does not list its states")
+
+    def start_chances(self, states: Array) -> FloatArray | None:
+        """The probability that `start` gives each of `all_states()`."""
+        return None
 
     def reset(
         self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None = None

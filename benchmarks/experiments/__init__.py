@@ -1,5 +1,5 @@
 """Every experiment, in the order of the results page."""
 
-from benchmarks.experiments import single_agent
+from benchmarks.experiments import games, single_agent
 
-EXPERIMENTS = [*single_agent.EXPERIMENTS]
+EXPERIMENTS = [*single_agent.EXPERIMENTS, *games.EXPERIMENTS]

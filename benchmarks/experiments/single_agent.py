@@ -5,12 +5,9 @@ from typing import Any
 import numpy as np
 
 import lspi
-from benchmarks.experiment import Experiment
+from benchmarks.experiment import SCORING, Experiment
 from lspi.agents import LSPI, lstdq
 from lspi.features import BicycleBasis, Polynomial, Tabular
-
-SCORING = 10**6
-"""Added to a run's seed for its evaluation."""
 
 
 def chain(seed: int, name: str, steps: int | None = None, **settings: Any) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Groups of timings, in the order of the performance page. A docstring is its section's text."""
 
-from benchmarks.timings import envs, fits, startup
+from benchmarks.timings import envs, fits, games, startup
 
 GROUPS = [
     fits.given_features,
@@ -8,5 +8,8 @@ GROUPS = [
     fits.scaling,
     fits.whole_fits,
     envs.stepping,
+    games.matrix_games,
+    games.planners,
+    games.two_player_games,
     startup.startup,
 ]

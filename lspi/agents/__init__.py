@@ -2,6 +2,7 @@
 
 from lspi.agents.base import Agent, NotFittedError
 from lspi.agents.lspi import LSPI, lstdq
+from lspi.agents.minimax_lspi import MinimaxLSPI, lstdq_mg
 from lspi.agents.recursive import RecursiveLSTDQ
 from lspi.agents.report import ConvergenceWarning, Iteration, Report
 
@@ -10,8 +11,10 @@ __all__ = [
     "Agent",
     "ConvergenceWarning",
     "Iteration",
+    "MinimaxLSPI",
     "NotFittedError",
     "RecursiveLSTDQ",
     "Report",
     "lstdq",
+    "lstdq_mg",
 ]

@@ -12,8 +12,9 @@ from numpy.random import Generator
 from lspi.agents.report import Report
 from lspi.arrays import Array, BoolArray, bounded, flags, refuse_rows
 from lspi.data.dataset import Dataset
-from lspi.data.spaces import choices, members, observation_batch
+from lspi.data.spaces import all_can_act, choices, joint_masks, members, observation_batch
 from lspi.policies import Policy
+from lspi.roles import Roles
 from lspi.storage import archive
 
 
@@ -33,6 +34,15 @@ class Task:
 
     def __post_init__(self) -> None:
         self.first_actions, self.action_counts = choices(self.action_space)
+        self._roles: dict[bool, Roles] = {}
+
+    def roles(self, opposed: bool) -> Roles:
+        if opposed not in self._roles:
+            self._roles[opposed] = Roles.of(self.metadata, self.action_space, opposed)
+        return self._roles[opposed]
+
+    def joint_masks(self, masks: BoolArray) -> BoolArray:
+        return joint_masks(masks, self.action_counts)
 
     @classmethod
     def of(cls, dataset: Dataset, gamma: float | None) -> Self:
@@ -71,7 +81,9 @@ class Task:
         if masks.shape not in ((width,), (rows, width)):
             raise ValueError(f"action_masks has shape {masks.shape}; expected {(rows, width)}")
         masks = masks if masks.ndim == 2 else np.tile(masks, (rows, 1))
-        refuse_rows("action_masks", ~masks.any(axis=1), masks, "allows no action")
+        refuse_rows(
+            "action_masks", ~all_can_act(masks, self.action_counts), masks, "allows no action"
+        )
         return masks
 
 
@@ -116,7 +128,10 @@ class Agent(Policy):
         """
         if state is not None:
             raise ValueError("state is a recurrent policy's memory, and this agent has none")
-        return self.choose(observation, action_masks, None), None
+        return self._predict(observation, action_masks), None
+
+    def _predict(self, observation: Any, masks: Any) -> Any:
+        return self.choose(observation, masks, None)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted agent, atomically. `lspi.load` opens it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from numpy.random import Generator
 
 from lspi.agents.base import Task
@@ -34,7 +34,7 @@ class LSPI(LeastSquaresAgent):
 
     mirror: Mirror | bool = field(default=False, kw_only=True)
 
-    def _check_task(self, task: Task) -> None:
+    def _check_data(self, dataset: Dataset, task: Task) -> None:
         if not isinstance(task.action_space, spaces.Discrete):
             raise ValueError(
                 f"LSPI takes one action column, not {task.action_space}: use MinimaxLSPI for a "
@@ -50,11 +50,13 @@ class LSPI(LeastSquaresAgent):
         # Zero weights always take the first action, which would break the symmetry for good.
         return "uniform" if self.mirror else None
 
-    def _greedy(self, weights: FloatArray) -> Chooser:
+    def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
         return lambda _, shard: shard.greedy(weights)
 
     def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
-        choice = next_choice(policy, problem.data, np.random.default_rng(self.seed))
+        choice = next_choice(
+            policy, problem.data, task.action_space, np.random.default_rng(self.seed)
+        )
         return lambda number, shard: choice[problem.cuts[number]][shard.next_rows]
 
     def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
@@ -63,9 +65,9 @@ class LSPI(LeastSquaresAgent):
         return best + first if (first := self.task_.first_actions[0]) else best
 
 
-def next_choice(policy: Any, data: Dataset, rng: Generator) -> Array:
+def next_choice(policy: Any, data: Dataset, space: Space[Any], rng: Generator) -> Array:
     """What `policy` does after each row: action indices, or their probabilities."""
-    space, masks = data.action_space, data.next_action_masks
+    masks = data.next_action_masks
     assert isinstance(space, spaces.Discrete)
     going = np.flatnonzero(~data.terminated)  # It need not be defined after an ending.
     if not len(going):

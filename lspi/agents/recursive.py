@@ -82,7 +82,7 @@ class RecursiveLSTDQ:
             values = layout.values(features, floats("the policy's weights", self._policy))
             choice = best_columns(values, data.next_action_masks)
         else:
-            choice = next_choice(self._policy, data, self._rng)
+            choice = next_choice(self._policy, data, data.action_space, self._rng)
         after = (
             _dense(layout.expanded(features, choice)) * data.discounts(self._task.gamma)[:, None]
         )

@@ -28,10 +28,7 @@ class Report:
     chosen: int
     """The number of the iteration that the agent holds."""
     history: list[Iteration] = field(repr=False)
-
-    @property
-    def iterations(self) -> int:
-        return len(self.history)
+    iterations: int
 
     def __str__(self) -> str:
         return f"{self.status} after {self.iterations} iterations: {self.reason}"

@@ -45,6 +45,8 @@ _OPTIONS: dict[str, tuple[list[str], dict[str, Any]]] = {
         ["--features"],
         {"help": "auto, tabular, polynomial:N, rbf:N, fourier:N or tiles:N; default: the recipe's"},
     ),
+    "opponent": (["--opponent"], {"help": "in a game, a saved agent; default: random"}),
+    "side": (["--side"], {"choices": ["max", "min"], "default": "max", "help": "the agent's"}),
     "frames": (["--frames"], {"type": int, "default": 200, "help": "at most this many"}),
     "kwargs": (
         ["-e", "--env-arg"],
@@ -67,8 +69,8 @@ _COMMANDS = {
     ),
     "collect": ("record a dataset", "env output episodes steps policy epsilon limit kwargs"),
     "fit": ("fit an agent to a dataset", "dataset output features gamma iterations mirror"),
-    "evaluate": ("score an agent", "agent env? episodes gamma limit kwargs"),
-    "render": ("save one episode as a GIF", "agent env? output frames limit kwargs"),
+    "evaluate": ("score an agent", "agent env? episodes gamma limit opponent side kwargs"),
+    "render": ("save one episode as a GIF", "agent env? output frames limit opponent side kwargs"),
 }
 
 

@@ -3,15 +3,19 @@
 import secrets
 import time
 from argparse import Namespace
+from collections import Counter
 from typing import Any, NamedTuple
 
-from lspi.agents import LSPI, Agent
+from lspi.agents import Agent
 from lspi.cli import lookup
 from lspi.collection import collect
 from lspi.data.dataset import Dataset
+from lspi.data.spaces import choices
 from lspi.envs.inspection import make, step_limit
 from lspi.evaluation import evaluate
+from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
+from lspi.roles import SIDES
 
 
 class Result(NamedTuple):
@@ -50,7 +54,10 @@ def list_command(arguments: Namespace) -> Result:
             {
                 "id": env_id,
                 "observation": f"{shape[0]} numbers" if shape else str(simulator.observation_space),
-                "actions": str(simulator.action_space),
+                "actions": " × ".join(
+                    f"{n}^{c}" if c > 1 else str(n)
+                    for n, c in sorted(Counter(choices(simulator.action_space)[1].tolist()).items())
+                ),
                 "step_limit": step_limit(env),
                 "gamma": simulator.gamma,
                 "agents": " ".join(methods),
@@ -72,15 +79,25 @@ def run_command(arguments: Namespace) -> Result:
     score = experiment.evaluate(agent, arguments.eval_episodes, seed + 1, progress=True)
     files = {"agent": str(agent_path)}
     if experiment.picture is not None:
-        experiment.picture(experiment, agent, picture_path := folder / "picture.png", seed + 2)
+        experiment.picture(
+            experiment, agent, picture_path := folder / experiment.picture_name, seed + 2
+        )
         files["picture"] = str(picture_path)
+    exact = {}
+    if experiment.is_solvable:
+        best = solve(experiment.make_env(), gamma=agent.gamma_)
+        exact = {side: exploitability(agent, best, side=side) for side in SIDES}
     seconds = time.perf_counter() - started
     collected, fitted = _dataset_result(data), _fit_result(agent)
     lines = [
         f"{experiment.env_id}, seed {seed}",
         f"Collected: {collected.text}",
         f"Fitted:    {fitted.text}",
-        f"Evaluated: {score}",
+        f"Evaluated: {'against a random opponent, ' * score.is_match}{score}",
+        *(
+            f"Exact:     as {side}, it loses {loss:.4g} to a best response"
+            for side, loss in exact.items()
+        ),
         f"Thesis:    {experiment.thesis}",
         f"Saved:     {', '.join(files.values())} ({seconds:.1f} s in all)",
     ]
@@ -90,6 +107,7 @@ def run_command(arguments: Namespace) -> Result:
         "dataset": collected.facts,
         "fit": fitted.facts,
         "evaluation": score.to_json(),
+        **({"exploitability": exact} if exact else {}),
         "thesis": experiment.thesis,
         "files": files,
         "seconds": seconds,
@@ -126,7 +144,9 @@ def fit_command(arguments: Namespace) -> Result:
     fits = experiment is not None and (
         experiment.make_env().unwrapped.simulator.observation_space == data.observation_space
     )
-    agent = experiment.agent(**settings) if experiment and fits else LSPI(**settings)
+    agent = (
+        experiment.agent(**settings) if experiment and fits else lookup.agent_for(data)(**settings)
+    )
     agent.fit(data, progress=True).save(arguments.output)
     return _saved(_fit_result(agent), arguments)
 
@@ -137,17 +157,17 @@ def evaluate_command(arguments: Namespace) -> Result:
     options: dict[str, Any] = {"episodes": 100} | _given(
         arguments, "episodes", "seed", "gamma", "max_episode_steps"
     )
-    score = evaluate(agent, env, progress=True, **options)
+    score = evaluate(agent, env, progress=True, **options, **lookup.match_options(env, arguments))
     return Result(str(score), score.to_json())
 
 
 def render_command(arguments: Namespace) -> Result:
     from lspi.animation import save_gif
 
-    lookup.require_writable(arguments.output, arguments.agent)
+    lookup.require_writable(arguments.output, arguments.agent, arguments.opponent or "random")
     agent = lookup.agent_named(arguments.agent)
     limit = _given(arguments, "max_episode_steps")
     env = lookup.env_for(agent, arguments, render_mode="rgb_array", **limit)
-    options = limit | _given(arguments, "seed", "frames")
+    options = limit | _given(arguments, "seed", "frames") | lookup.match_options(env, arguments)
     facts = save_gif(agent, env, arguments.output, progress=True, **options)
     return _saved(Result("{steps:,} steps in {frames} frames".format(**facts), facts), arguments)

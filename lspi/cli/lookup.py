@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from lspi import features
-from lspi.agents import Agent
+from lspi.agents import LSPI, Agent, MinimaxLSPI
 from lspi.arrays import one_of
-from lspi.envs.inspection import is_registered, make
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import describe, is_registered, make
 from lspi.recipes import RECIPES, Recipe, recipe
 from lspi.storage.loading import load
 
@@ -36,6 +37,19 @@ def agent_named(text: str) -> Agent | None:
     if not isinstance(agent := load(text), Agent):
         raise ValueError(f"{text} holds a {type(agent).__name__}, not an agent")
     return agent
+
+
+def agent_for(data: Dataset) -> Any:
+    return MinimaxLSPI if data.actions.ndim == 2 and data.actions.dtype.kind == "i" else LSPI
+
+
+def match_options(env: Any, arguments: Namespace) -> dict[str, Any]:
+    """In a game the opponent is random unless one is named."""
+    facts = describe(env)
+    if arguments.opponent is None and facts.get("maximisers") == facts.get("agents"):
+        return {"side": arguments.side}
+    opponent = agent_named(arguments.opponent or "random") or "uniform"
+    return {"side": arguments.side, "opponent": opponent}
 
 
 def recipe_behind(metadata: dict[str, Any]) -> Recipe | None:

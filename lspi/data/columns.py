@@ -8,7 +8,15 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lspi.arrays import Array, flags, floats, integers, numbers, refuse_rows
-from lspi.data.spaces import choices, flatten_rows, is_discrete, is_structured, members, row_shape
+from lspi.data.spaces import (
+    all_can_act,
+    choices,
+    flatten_rows,
+    is_discrete,
+    is_structured,
+    members,
+    row_shape,
+)
 
 REQUIRED = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 OPTIONAL = (
@@ -118,7 +126,5 @@ def _check_values(columns: Mapping[str, Array], action_space: Space[Any]) -> Non
         if not weights.any():
             raise ValueError("weights are all zero")
     if (masks := columns.get("next_action_masks")) is not None:
-        sizes = choices(action_space)[1]
-        can_act = np.logical_or.reduceat(masks, np.cumsum(sizes) - sizes, axis=1).all(axis=1)
-        stuck = ~can_act & ~columns["terminated"]
+        stuck = ~all_can_act(masks, choices(action_space)[1]) & ~columns["terminated"]
         refuse_rows("next_action_masks", stuck, masks, "allows no action, yet is not terminated")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lspi.data.dataset import Dataset
-from lspi.data.spaces import choices
+from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.inspection import describe, require_simulator
 
 
@@ -50,10 +50,9 @@ def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
 
 def _all_pairs(simulator: Any) -> tuple[Any, Any]:
     states = simulator.all_states()
-    first, sizes = choices(simulator.action_space)
-    joint = np.indices(sizes.tolist()).reshape(len(sizes), -1).T
+    joint = joint_actions(simulator.action_space)
     legal = np.ones((len(states), len(joint)), np.bool_)
     if (masks := simulator.action_masks(states)) is not None:
-        legal = masks[:, joint + np.cumsum(sizes) - sizes].all(axis=2)
+        legal = joint_masks(masks, choices(simulator.action_space)[1])
     state, action = np.nonzero(legal)
-    return states[state], (joint + first)[action].reshape(-1, *simulator.action_space.shape)
+    return states[state], joint[action]

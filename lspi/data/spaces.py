@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, IntArray, integers, numbers, refuse_rows
+from lspi.arrays import Array, BoolArray, IntArray, integers, numbers, refuse_rows
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -84,6 +84,26 @@ def choices(space: Space[Any]) -> tuple[IntArray, IntArray]:
     if isinstance(space, spaces.MultiDiscrete):
         return space.start.astype(np.int64).ravel(), space.nvec.astype(np.int64).ravel()
     raise ValueError(f"a discrete space is needed here, not {space}")
+
+
+def all_can_act(masks: BoolArray, sizes: IntArray) -> Any:
+    """Whether each row leaves every agent an action. The agents' masks lie side by side."""
+    return np.logical_or.reduceat(masks, np.cumsum(sizes) - sizes, axis=1).all(axis=1)
+
+
+def joint_masks(masks: BoolArray, sizes: IntArray) -> BoolArray:
+    """Which joint actions, in row-major order, are legal for every agent."""
+    joint, *others = np.split(masks, np.cumsum(sizes)[:-1], axis=1)
+    for own in others:
+        joint = (joint[:, :, None] & own[:, None]).reshape(len(masks), -1)
+    return joint
+
+
+def joint_actions(space: Space[Any]) -> IntArray:
+    """Every action of a discrete space, in row-major order."""
+    first, sizes = choices(space)
+    joint = np.indices(sizes.tolist()).reshape(len(sizes), -1).T + first
+    return joint.reshape(len(joint), *space.shape or ())
 
 
 def is_discrete(space: Space[Any] | None) -> bool:

@@ -72,10 +72,13 @@ class ChainWalk(Domain):
         return state.item()
 
     def noise_cases(self) -> tuple[FloatArray, FloatArray]:
-        return np.array([self.slip, 1 - self.slip]), np.array([[0.0], [self.slip]])
+        return self.cases_between([self.slip])
 
     def all_states(self) -> IntArray:
-        return np.arange(self.n_states)[:, None]
+        return self.state_grid()
+
+    def start_chances(self, states: Array) -> FloatArray:
+        return np.full(len(states), 1 / len(states))
 
 
 class ChainWalkEnv(DomainEnv):

@@ -1,5 +1,6 @@
 """What our domains share: a simulator whose rules are one compiled function."""
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,8 @@ from gymnasium import spaces
 from lspi.arrays import Array, FloatArray, IntArray, floats, integers, refuse_rows
 from lspi.compiled import kernel
 from lspi.simulator import Simulator, Step
+
+MAX_LISTED_STATES = 30_000_000
 
 
 @kernel
@@ -79,6 +82,23 @@ class Domain(Simulator):
         states = states.astype(self.state_low.dtype).reshape(-1, size)
         require_within("state", states, self.state_low, self.state_high)
         return states
+
+    def state_grid(self) -> IntArray:
+        """Every whole-number state within the bounds."""
+        sizes = (self.state_high.astype(np.int64) - self.state_low + 1).tolist()
+        if (total := math.prod(sizes)) > MAX_LISTED_STATES:
+            raise ValueError(f"{total:.3g} states are over the limit of {MAX_LISTED_STATES:,}")
+        grid = np.indices(sizes).reshape(len(sizes), -1).T + self.state_low
+        return np.ascontiguousarray(grid, self.state_low.dtype)
+
+    @staticmethod
+    def cases_between(*thresholds: Any) -> tuple[FloatArray, FloatArray]:
+        """Noise cases for rules that only compare each number with some of its `thresholds`."""
+        edges = [np.unique(np.clip([0, *each, 1], 0, 1)) for each in thresholds]
+        picks = np.indices([len(each) - 1 for each in edges]).reshape(len(edges), -1)
+        widths = [np.diff(each)[pick] for each, pick in zip(edges, picks, strict=True)]
+        lows = [each[pick] for each, pick in zip(edges, picks, strict=True)]
+        return np.prod(widths, axis=0), np.column_stack(lows) + np.column_stack(widths) / 2
 
     def observe_one(self, state: Array) -> Any:
         """`observe` for the single env, in an array that nothing else holds."""

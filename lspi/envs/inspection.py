@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
+import pettingzoo
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from lspi.simulator import Simulator
@@ -14,18 +15,26 @@ _NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", 
               "autoreset_mode", "max_episode_steps")  # fmt: skip
 
 
-def make(env_id: str, **kwargs: Any) -> Any:
-    return gym.make(env_id, **kwargs)
+def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
+    """From either registry."""
+    if env_id in pettingzoo.parallel_registry:
+        return pettingzoo.make("parallel", env_id, **{"max_cycles": max_episode_steps} | kwargs)
+    return gym.make(env_id, max_episode_steps=max_episode_steps, **kwargs)
 
 
 def is_registered(env_id: str) -> bool:
-    return env_id in gym.registry
+    return env_id in gym.registry or env_id in pettingzoo.parallel_registry
 
 
 def wrappers_of(env: Any) -> Iterator[Any]:
     while env is not getattr(env, "unwrapped", env) and hasattr(env, "env"):
         yield env
         env = env.env
+
+
+def is_plain(env: Any) -> bool:
+    """Whether its wrappers, if any, at most limit its time."""
+    return all(type(wrapper) in _NEUTRAL_WRAPPERS for wrapper in wrappers_of(env))
 
 
 def _innermost_simulator(env: Any) -> Simulator | None:
@@ -42,7 +51,7 @@ def simulator_of(env: Any) -> Simulator | None:
         getattr(getattr(inner, method, None), "__module__", "").startswith("lspi.envs.")
         for method in ("step", "reset")
     )
-    if ours and all(type(wrapper) in _NEUTRAL_WRAPPERS for wrapper in wrappers_of(env)):
+    if ours and is_plain(env):
         return _innermost_simulator(env)
     return None
 
@@ -61,7 +70,8 @@ def require_simulator(env: Any) -> tuple[Simulator, Any]:
 
 def step_limit(env: Any) -> int | None:
     limits: list[Any] = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
-    limits.append(getattr(getattr(env, "unwrapped", env), "max_episode_steps", None))
+    inner = getattr(env, "unwrapped", env)
+    limits += [getattr(inner, name, None) for name in ("max_episode_steps", "max_cycles")]
     return min((limit for limit in limits if isinstance(limit, int)), default=None)
 
 
@@ -79,6 +89,10 @@ def describe(env: Any) -> dict[str, Any]:
         metadata["gamma"] = simulator.gamma
     if (simulator := simulator_of(env)) and simulator.mirror is not None:
         metadata["mirror"] = simulator.mirror
+    if simulator and simulator.agents:
+        metadata["agents"] = list(simulator.agents)
+        metadata["maximisers"] = list(simulator.maximisers or simulator.agents)
+        metadata["observed"] = "shared"
     return metadata
 
 

@@ -1,8 +1,10 @@
 """Which ids exist. Entry points are strings, so registering loads no domain."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+import pettingzoo
 
 
 class Entry(NamedTuple):
@@ -19,9 +21,23 @@ SINGLE_AGENT = {
     "LSPI/InvertedPendulum-v0": Entry("pendulum:Pendulum", 3000, {}),
     "LSPI/Bicycle-v0": Entry("bicycle:Bicycle", 72_000, {}),
 }
+MULTI_AGENT = {
+    "LSPI/Soccer-v0": Entry("soccer:Soccer", 1000, {}),
+    "LSPI/FlowControl-v0": Entry("flow_control:FlowControl", 100, {}),
+}
+
+
+def _turn_by_turn(env_id: str, max_cycles: int = -1, **kwargs: Any) -> Any:
+    from pettingzoo.utils import parallel_to_aec
+
+    return parallel_to_aec(pettingzoo.make("parallel", env_id, max_cycles=max_cycles, **kwargs))
 
 
 def register_all() -> None:
+    for env_id, entry in MULTI_AGENT.items():
+        limit = entry.step_limit
+        pettingzoo.register("parallel", env_id, f"lspi.envs.{entry.rules}Env", max_cycles=limit)
+        pettingzoo.register("aec", env_id, partial(_turn_by_turn, env_id), max_cycles=limit)
     for env_id, entry in SINGLE_AGENT.items():
         gym.register(
             env_id,

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,8 @@ from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
 from lspi.envs.inspection import describe, step_limit
 from lspi.episodes.source import Outcome, Request, Source, refuse_endless
+from lspi.wrappers.joint import JointView
+from lspi.wrappers.parallel_recorder import ParallelRecorder
 from lspi.wrappers.recorder import Recorder, mask_reader
 from lspi.wrappers.vector_recorder import (
     EpisodeCounter,
@@ -113,3 +116,37 @@ class VectorSource(LiveSource):
                 observations, info = env.reset(options=options | {"reset_mask": ended})
                 if masks is not None and (fresh := batch_masks(info)) is not None:
                     masks[ended] = fresh[ended]
+
+
+class ParallelSource(LiveSource):
+    """`maximisers` holds only if the env does not name its own."""
+
+    def __init__(self, env: Any, limit: int | None, maximisers: Any) -> None:
+        stated = getattr(env.unwrapped, "maximisers", None)
+        self._view = view = JointView(env, stated or maximisers)
+        self.observation_space, self.action_space = view.observation_space, view.action_space
+        self.metadata = describe(env) | {"agents": view.agents, "maximisers": view.maximisers}
+        self.env, self.recorder = env, partial(ParallelRecorder, maximisers=view.maximisers)
+        self._own_limit, self._limit = limit, limit or step_limit(env)
+
+    def _play(self, env: Any, request: Request) -> Iterator[Outcome]:
+        view = self._view
+        episode = steps = 0
+        while episode < request.episodes and steps < request.steps:
+            seed = None if episode else request.seed
+            observations, infos = env.reset(seed=seed, options=request.options)
+            view.require_everyone()
+            age, ended = 0, False
+            while not ended and steps < request.steps:
+                refuse_endless(age, self._limit, request)
+                joint = request.policy.choose_one(
+                    view.observation(observations), view.mask(observations, infos), request.rng
+                )
+                observations, rewards, *flags, infos = env.step(view.actions(joint))
+                terminated, truncated = view.ending(*flags)
+                ended = terminated or truncated or age + 1 == self._own_limit
+                reward = view.reward(rewards, view.maximisers or view.agents)
+                request.report_steps(1)
+                yield Outcome(episode, age, reward, ended, terminated, None)
+                age, steps = age + 1, steps + 1
+            episode += 1

@@ -83,6 +83,10 @@ class SimulatedSource(Source):
         columns: dict[str, Any] = waves[0]
         if len(waves) > 1:
             columns = {name: np.concatenate([wave[name] for wave in waves]) for name in columns}
+        columns.setdefault("states", columns["observations"])
+        if agents := self.metadata.get("agents"):
+            signs = np.where(np.isin(agents, self.metadata["maximisers"]), 1.0, -1.0)
+            columns["agent_rewards"] = np.outer(columns["rewards"], signs)
         return Dataset(
             **columns,
             observation_space=self.observation_space,
@@ -123,8 +127,12 @@ class SimulatedSource(Source):
             "terminated": steps.terminated,
             "action_masks": by_field.masks,
             "next_action_masks": by_field.next_masks,
-            "states": by_field.states,
         }
+        observed_whole = ticks[0].states is ticks[0].observations
+        if not observed_whole:
+            pieces["states"] = by_field.states
+        if self.simulator.agents:
+            pieces["local_rewards"] = [self.simulator.local_rewards(each) for each in steps.states]
         columns = {
             name: np.concatenate(values).take(order, axis=0)
             for name, values in pieces.items()

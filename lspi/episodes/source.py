@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
 
 
 class Source(ABC):
-    observation_space: Space[Any]
+    observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any]
 

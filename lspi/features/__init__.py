@@ -5,6 +5,7 @@ from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
 from lspi.features.indicators import Tabular, TileCoding
 from lspi.features.smooth import RBF, Fourier, Polynomial, RBFGrid
+from lspi.features.soccer import SoccerBasis
 
 __all__ = [
     "RBF",
@@ -14,6 +15,7 @@ __all__ = [
     "Function",
     "Polynomial",
     "RBFGrid",
+    "SoccerBasis",
     "StateActionFeatures",
     "Tabular",
     "TileCoding",

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import Space
 
-from lspi.arrays import Array, FloatArray, Matrix, floats, numbers
+from lspi.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
 from lspi.data.dataset import Dataset
 
 MAX_DENSE_FEATURES = 20_000
@@ -23,6 +24,14 @@ class Basis(ABC):
     @abstractmethod
     def transform(self, observations: Array) -> Matrix:
         """Features of a checked batch: C-ordered float64, or a CSR array."""
+
+    def suited_to(self, observation_space: Space[Any] | None) -> Self:
+        """The basis under which the same weights serve an env with that space."""
+        return self
+
+    def ties(self, actions: int) -> IntArray | None:
+        """For a sparse basis whose blocks share weights: (actions, d) indices of the weights."""
+        return None
 
     def __call__(self, observations: Any) -> Matrix:
         return self.transform(numbers("observations", observations))

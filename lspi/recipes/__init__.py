@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lspi.arrays import one_of
-from lspi.recipes import bicycle, chain, pendulum
+from lspi.recipes import bicycle, chain, games, pendulum
 from lspi.recipes.experiment import Recipe
 
 __all__ = ["RECIPES", "Recipe", "recipe"]
@@ -16,6 +16,8 @@ RECIPES: dict[str, dict[str, Callable[[str, dict[str, Any]], Recipe]]] = {
     "LSPI/ChainWalk50-v0": {"lspi": chain.fifty_states},
     "LSPI/InvertedPendulum-v0": {"lspi": pendulum.with_lspi},
     "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi},
+    "LSPI/Soccer-v0": {"lspi": games.soccer},
+    "LSPI/FlowControl-v0": {"lspi": games.flow_control},
 }
 
 

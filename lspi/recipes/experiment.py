@@ -26,10 +26,16 @@ class Recipe:
     agent_class: Callable[..., Agent] = LSPI
     settings: dict[str, Any] = field(default_factory=dict)
     evaluation_episodes: int = 100
+    evaluation_options: dict[str, Any] = field(default_factory=dict)
+    opponent: Any = None
+    """Whom a game agent is scored against."""
+    is_solvable: bool = False
+    """Whether an exact plan takes only moments, so that `lspi run` can report exploitability."""
     best_settings: dict[str, Any] = field(default_factory=dict)
     """Agent settings that go beyond the thesis, which `lspi run` uses."""
     picture: Callable[["Recipe", Any, Path, int | None], Any] | None = None
     """Saves a picture of a fitted agent."""
+    picture_name: str = "picture.png"
 
     def make_env(self, **changes: Any) -> Any:
         """The env that agents are scored on."""
@@ -60,4 +66,5 @@ class Recipe:
     ) -> Evaluation:
         """`options` are those of `lspi.evaluate`."""
         episodes = self.evaluation_episodes if episodes is None else episodes
+        options = {"opponent": self.opponent} | self.evaluation_options | options
         return evaluate(agent, self.make_env(), episodes=episodes, seed=seed, **options)

@@ -15,7 +15,8 @@ from lspi.arrays import Array
 TYPES = {
     "Dataset": "lspi.data.dataset",
     "Mirror": "lspi.data.mirror",
-    **dict.fromkeys(["LSPI", "Report", "Iteration"], "lspi.agents"),
+    **dict.fromkeys(["LSPI", "MinimaxLSPI", "Report", "Iteration"], "lspi.agents"),
+    **dict.fromkeys(["Model", "Plan", "GamePlan"], "lspi.planning"),
     **dict.fromkeys(
         [
             "BicycleBasis",
@@ -24,6 +25,7 @@ TYPES = {
             "Polynomial",
             "RBF",
             "RBFGrid",
+            "SoccerBasis",
             "StateActionFeatures",
             "Tabular",
             "TileCoding",

@@ -88,8 +88,7 @@ class TransitionLog:
         ragged = name == "states" and len({piece.shape[1:] for piece in pieces}) > 1
         return None if ragged or len(pieces) < len(self._chunks) else np.concatenate(pieces)
 
-    def dataset(self, running: Collection[int]) -> Dataset:
-        arrays: dict[str, Any] = self.arrays(running)
+    def dataset(self, arrays: dict[str, Any]) -> Dataset:
         return Dataset(
             **arrays,
             observation_space=self.observation_space,
@@ -111,7 +110,7 @@ class Recording:
     @property
     def dataset(self) -> Dataset:
         """Everything seen so far, episode by episode. Later steps do not change it."""
-        return self._log.dataset(self._flush())
+        return self._log.dataset(self.arrays)
 
     @property
     def arrays(self) -> dict[str, Array]:

@@ -6,9 +6,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import Space
 
 from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.iteration import iterate
@@ -53,11 +55,11 @@ class LeastSquaresAgent(Agent):
         count("threads", 1 if self.threads is None else self.threads)
 
     @abstractmethod
-    def _check_task(self, task: Task) -> None:
+    def _check_data(self, dataset: Dataset, task: Task) -> None:
         """Refuse data of a kind that another agent is for."""
 
     @abstractmethod
-    def _greedy(self, weights: FloatArray) -> Chooser: ...
+    def _greedy(self, weights: FloatArray, task: Task) -> Chooser: ...
 
     @abstractmethod
     def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
@@ -78,7 +80,7 @@ class LeastSquaresAgent(Agent):
     def _open(self, dataset: Dataset, model: Any) -> tuple[Task, Any]:
         self.__post_init__()
         task = Task.of(dataset, 1.0 if self.average_reward else self.gamma)
-        self._check_task(task)
+        self._check_data(dataset, task)
         data = self._augmented(dataset if model is None else exact_transitions(model, dataset))
         if self.average_reward and data.terminated.any():
             raise ValueError(
@@ -101,7 +103,7 @@ class LeastSquaresAgent(Agent):
     def _chooser(self, policy: Any, problem: Problem, task: Task) -> Chooser:
         size = problem.layout.size
         if policy is None:
-            return self._greedy(np.zeros(size))
+            return self._greedy(np.zeros(size), task)
         if not isinstance(policy, np.ndarray | list | tuple):
             return self._following(policy, problem, task)
         weights = floats("the policy's weights", policy)
@@ -110,7 +112,7 @@ class LeastSquaresAgent(Agent):
                 f"a policy given as an array is {size} weights, not shape {weights.shape}; for a "
                 "table of actions, pass a function that looks them up"
             )
-        return self._greedy(weights)
+        return self._greedy(weights, task)
 
     def evaluate_policy(self, dataset: Dataset, policy: Any, *, model: Any = None) -> FloatArray:
         """The weights of one policy's Q-function. The agent is left as it is."""
@@ -154,7 +156,9 @@ class LeastSquaresAgent(Agent):
 
             start = self._usual_start() if initial_policy is None else initial_policy
             first = self._chooser(start, problem, task)
-            report = iterate(problem, first, self._greedy, self.max_iterations, self.tol, observe)
+            improve = partial(self._greedy, task=task)
+            report = iterate(problem, first, improve, self.max_iterations, self.tol, observe)
+        vars(self).pop("_rng", None)
         vars(self).update(fitted)
         self.report_ = report
         self.weights_ = report.history[report.chosen - 1].weights.copy()
@@ -179,6 +183,21 @@ class LeastSquaresAgent(Agent):
         earlier = copy(self)
         earlier.weights_ = self.report_.history[number - 1].weights.copy()
         return earlier
+
+    def suited_to(self, observation_space: Space[Any] | None) -> Self:
+        basis = self.features_.suited_to(observation_space)
+        if basis is self.features_:
+            return self
+        moved = copy(self)
+        layout = copy(self._layout)
+        layout.basis = basis
+        task = dataclasses.replace(self.task_, observation_space=observation_space)
+        vars(moved).update(_layout=layout, task_=task, _probe=0 * self._probe[:1])
+        return moved
+
+    def transfer(self, env: Any) -> Self:
+        """The same weights, for an env of another size. `evaluate` does this by itself."""
+        return self.suited_to(getattr(env, "state_space", None) or env.observation_space)
 
     def _values(self, observations: Array) -> tuple[Any, FloatArray]:
         """Features, and (n, actions) Q-values."""

@@ -26,7 +26,7 @@ def iterate(
     choose, solved = first, None
 
     def report(status: Status, reason: str, chosen: int | None = None) -> Report:
-        return Report(status, reason, chosen or len(history), history)
+        return Report(status, reason, chosen or len(history), history, len(history))
 
     while True:
         if (products := problem.products(choose)) is not solved:

@@ -73,11 +73,12 @@ class Layout(ABC):
 
 
 class Blocks(Layout):
-    """Each action has its own block of weights."""
+    """Each action has its own block of weights, unless the basis ties them."""
 
     def __init__(self, basis: Basis, task: Task, example: Matrix) -> None:
         super().__init__(basis, task, example)
-        self.size = self.actions * self.width
+        self._ties = basis.ties(self.actions)
+        self.size = self.actions * self.width if self._ties is None else int(self._ties.max()) + 1
         if not self.is_sparse:
             require_dense_fit(self.size)
         elif self.size > MAX_SPARSE_FEATURES:
@@ -87,16 +88,23 @@ class Blocks(Layout):
             )
 
     def values(self, features: Matrix, weights: FloatArray) -> FloatArray:
-        return features @ weights.reshape(self.actions, -1).T
+        return features @ self._by_block(weights).T
+
+    def _by_block(self, values: Array) -> Array:
+        return values.reshape(self.actions, -1) if self._ties is None else values[self._ties]
 
     def expanded(self, features: Matrix, choice: Array) -> Matrix:
-        return in_blocks(features, choice, self.actions)
+        rows = in_blocks(features, choice, self.actions)
+        if self._ties is None:
+            return rows
+        columns = self._ties.ravel()[rows.indices]
+        return sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], self.size))
 
     def support(self, features: Matrix) -> IntArray | None:
         """2 where samples bear on Q, 1 where the action was taken only elsewhere, else 0."""
         if self.touched is None:
             return None
-        touched = self.touched.reshape(self.actions, -1)
+        touched = self._by_block(self.touched)
         return np.add(abs(features) @ touched.T > 0, touched.any(axis=1), dtype=np.int64)
 
     def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:

@@ -1,6 +1,7 @@
 """The sums over one part of the data, for each way of storing features."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -29,6 +30,14 @@ class Moments(NamedTuple):
     target: FloatArray
 
 
+def _next_state_groups(data: Dataset) -> tuple[IntArray, IntArray]:
+    """An ending is kept apart from the same state in play, where a policy has to choose."""
+    parts = [data.next_observations.reshape(len(data), -1), data.terminated[:, None]]
+    if data.next_action_masks is not None:
+        parts.append(data.next_action_masks)
+    return RowIndex(np.hstack(parts)).groups()
+
+
 class Shard(ABC):
     """A choice gives each of the shard's next states an action, or a probability for each action.
 
@@ -48,15 +57,20 @@ class Shard(ABC):
         self.successors: IntArray | None = None
         masks = data.next_action_masks
         if self.merges_next_states:
-            states = data.next_observations.reshape(len(data), -1)
-            keys = states if masks is None else np.hstack([states, masks])
-            self.next_rows, self.successors = RowIndex(keys).groups()
+            self.next_rows, self.successors = _next_state_groups(data)
         self.next_features = layout.features(data.next_observations[self.next_rows])
         self._next_masks = None if masks is None else masks[self.next_rows]
+        self._data = data
         self._allowed: tuple[BoolArray | None] | None = None
 
-    def next_values(self, weights: FloatArray) -> FloatArray:
-        return self.layout.values(self.next_features, weights)
+    @cached_property
+    def distinct_next(self) -> tuple[Matrix, BoolArray | None, IntArray | slice]:
+        """Features and masks of the distinct next states, and the index that spreads them back."""
+        if self.merges_next_states:
+            return self.next_features, self._next_masks, slice(None)
+        firsts, group = _next_state_groups(self._data)
+        masks = None if self._next_masks is None else self._next_masks[firsts]
+        return self.next_features[firsts], masks, group
 
     def next_allowed(self) -> BoolArray | None:
         # Not in the constructor: which actions have support is known only once all are summed.
@@ -65,7 +79,7 @@ class Shard(ABC):
         return self._allowed[0]
 
     def greedy(self, weights: FloatArray) -> IntArray:
-        return best_columns(self.next_values(weights), self.next_allowed())
+        return best_columns(self.layout.values(self.next_features, weights), self.next_allowed())
 
     def moments(self) -> Moments:
         return Moments(self._gram(), self.feature_sum(self.weights * self.rewards))
@@ -144,7 +158,7 @@ class SparseBlockShard(Shard):
 
     def __init__(self, layout: "Layout", data: Dataset, gamma: float) -> None:
         super().__init__(layout, data, gamma)
-        self._taken = in_blocks(self.features, self.actions, layout.actions)
+        self._taken = layout.expanded(self.features, self.actions)
         self._transposed = self._taken.T.tocsr()
         arrivals = sparse.csr_array(
             (self.discounts, self.successors, np.arange(len(data) + 1)),
@@ -159,7 +173,7 @@ class SparseBlockShard(Shard):
         return self._transposed @ factors
 
     def products(self, choice: Array) -> Matrix:
-        return self._flow @ in_blocks(self.next_features, choice, self.layout.actions)
+        return self._flow @ self.layout.expanded(self.next_features, choice)
 
 
 def chosen_features(features: FloatArray, choice: Array) -> FloatArray:

@@ -1,0 +1,116 @@
+"""A multi-agent domain as a PettingZoo parallel env."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pettingzoo
+
+from lspi.arrays import Array, count
+from lspi.data.spaces import choices
+from lspi.envs.display import RENDER_MODES, Display
+from lspi.envs.domain import Domain
+
+
+class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
+    """Every agent observes `state()`. Maximisers get the reward, and the others its negative.
+
+    `reset(options={"state": ...})` starts from a given state.
+    """
+
+    rules: Callable[..., Domain]
+    env_id: str
+
+    def __init__(
+        self, max_cycles: int | None = None, render_mode: str | None = None, **options: Any
+    ) -> None:
+        self.simulator = simulator = self.rules(**options)
+        self.max_cycles = None if max_cycles in (None, -1) else count("max_cycles", max_cycles)
+        self.spec = pettingzoo.EnvSpec(self.env_id, kwargs=options)
+        self.metadata = {
+            "name": self.env_id,
+            "render_modes": RENDER_MODES,
+            "render_fps": simulator.render_fps,
+            "is_parallelizable": True,
+        }
+        self.render_mode = render_mode
+        self._display = Display(render_mode, simulator.render_fps)
+        self.possible_agents = agents = list(simulator.agents)
+        self.maximisers = list(simulator.maximisers)
+        self.agents: list[str] = []
+        self.state_space = simulator.observation_space
+        self.observation_spaces = {agent: deepcopy(self.state_space) for agent in agents}
+        sizes = dict(zip(agents, choices(simulator.action_space)[1].tolist(), strict=True))
+        self.action_spaces = {agent: gym.spaces.Discrete(n) for agent, n in sizes.items()}
+        self._actions = [(agent, {a: a for a in range(n)}) for agent, n in sizes.items()]
+        self._signs = {agent: 1 if agent in self.maximisers else -1 for agent in agents}
+        self._noise = np.empty(simulator.noise_size)
+        self._state: Array | None = None
+        self._age = 0
+        self.np_random = np.random.default_rng()
+
+    def observation_space(self, agent: str) -> gym.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gym.Space[Any]:
+        return self.action_spaces[agent]
+
+    def state(self) -> Array:
+        if self._state is None:
+            raise gym.error.ResetNeeded("call reset first")
+        return self._state.copy()
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        if seed is not None:
+            self.np_random = np.random.default_rng(seed)
+        self._state = self.simulator.reset(1, self.np_random, options)[0]
+        self.agents, self._age = list(self.possible_agents), 0
+        if self.render_mode == "human":
+            self.render()
+        return {agent: self.state() for agent in self.agents}, {agent: {} for agent in self.agents}
+
+    def _joint(self, actions: dict[str, Any]) -> Array:
+        try:
+            return np.array([legal[actions[agent]] for agent, legal in self._actions])
+        except (KeyError, TypeError):  # Arrays, or a mistake that the full check will name.
+            if missing := [agent for agent in self.agents if agent not in actions]:
+                raise ValueError(f"actions has no entry for {missing}") from None
+            return self.simulator.as_actions(np.hstack([actions[a] for a in self.agents]), 1)[0]
+
+    def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
+        simulator, state, agents = self.simulator, self._state, self.agents
+        if state is None or not agents:
+            raise gym.error.ResetNeeded("no episode is running: call reset")
+        noise = self.np_random.random(out=self._noise)
+        reward, ended, _ = simulator.advance(
+            simulator.parameters, state, self._joint(actions), noise
+        )
+        self._age += 1
+        out_of_time = self.max_cycles is not None and self._age >= self.max_cycles
+        if ended or out_of_time:
+            self.agents = []
+        if self.render_mode == "human":
+            self.render()
+        infos: dict[str, dict[str, Any]] = {agent: {} for agent in agents}
+        if (shares := simulator.local_rewards(state[None])) is not None:
+            for info, share in zip(infos.values(), shares[0].tolist(), strict=True):
+                info["local_reward"] = share
+        return (
+            {agent: state.copy() for agent in agents},
+            {agent: sign * reward for agent, sign in self._signs.items()},
+            dict.fromkeys(agents, ended),
+            dict.fromkeys(agents, out_of_time),
+            infos,
+        )
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return self._display.present(self.simulator.draw(self.state()))
+
+    def close(self) -> None:
+        self._display.close()

@@ -1,0 +1,7 @@
+"""Exact answers for finite MDPs and zero-sum games."""
+
+from lspi.planning.judging import exploitability, policy_values, project
+from lspi.planning.model import Model
+from lspi.planning.plan import GamePlan, Plan, solve
+
+__all__ = ["GamePlan", "Model", "Plan", "exploitability", "policy_values", "project", "solve"]

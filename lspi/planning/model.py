@@ -1,0 +1,264 @@
+"""A finite model: from a user's arrays, a toy-text env or a simulator."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+from scipy import sparse
+
+from lspi.arrays import (
+    Array,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Matrix,
+    bounded,
+    flags,
+    floats,
+    refuse_rows,
+)
+from lspi.data.spaces import choices, joint_actions, joint_masks
+from lspi.envs.inspection import describe, is_plain, make, simulator_of
+from lspi.roles import Roles
+from lspi.rows import RowIndex
+from lspi.simulator import Simulator
+from lspi.solvers.bellman import Tables
+from lspi.threads import workers
+
+MAX_PAIRS = 400_000_000
+_CHUNK_STEPS = 1 << 18
+
+
+@dataclass(eq=False, repr=False)
+class Model:
+    """Build one with `Model.of(env)` or `Model.from_arrays(...)`.
+
+    A team's joint actions count as one axis of the tables, in row-major order.
+    """
+
+    tables: Tables
+    states: Array
+    """What is observed in each state."""
+    start: FloatArray | None
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    metadata: dict[str, Any]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        *,
+        gamma: float | None = None,
+        start: Any = None,
+        action_masks: Any = None,
+        episodic: bool = False,
+    ) -> Self:
+        """`rewards` is (S, A), or (S, A, O) for a game. `transitions` has one more axis, of S.
+
+        Sparse transitions have a row for each entry of `rewards`. Each row must sum to 1 or, if
+        `episodic`, to 1 less the chance of ending. `start` is uniform unless given.
+        """
+        rewards = floats("rewards", rewards).copy()
+        if rewards.ndim not in (2, 3) or not rewards.size:
+            raise ValueError(f"rewards has shape {rewards.shape}; expected (S, A) or (S, A, O)")
+        size, *sizes = rewards.shape
+        legal = None
+        if action_masks is not None:
+            legal = flags("action_masks", action_masks).reshape(size, sum(sizes)).copy()
+            for own in np.split(legal, sizes[:-1], axis=1):
+                refuse_rows("action_masks", ~own.any(axis=1), own, "allows no action")
+        matrix = _checked_transitions(transitions, rewards.shape, legal, episodic)
+        start = np.full(size, 1 / size) if start is None else floats("start", start)
+        if start.shape != (size,) or start.min() < 0 or abs(start.sum() - 1) > 1e-6:
+            raise ValueError(f"start must be {size} probabilities that sum to 1")
+        return cls(
+            Tables(matrix, rewards, legal),
+            np.arange(size),
+            start,
+            spaces.Discrete(size),
+            spaces.MultiDiscrete(sizes) if len(sizes) == 2 else spaces.Discrete(sizes[0]),
+            ({} if gamma is None else {"gamma": gamma})
+            | ({"maximisers": [0]} if len(sizes) == 2 else {}),
+        )
+
+    @classmethod
+    def of(cls, env: Any) -> "Model":
+        """From an id, an env, a simulator, a plan, or a pair of transitions and rewards."""
+        if isinstance(found := getattr(env, "model", env), Model):
+            return found
+        if isinstance(env, tuple):
+            return cls.from_arrays(*env)
+        env = make(env) if isinstance(env, str) else env
+        if (simulator := simulator_of(env)) is not None:
+            return _from_simulator(simulator, describe(env))
+        inner = getattr(env, "unwrapped", None)
+        # Taxi's fickle passenger changes destination outside of P.
+        if not (hasattr(inner, "P") and is_plain(env)) or getattr(inner, "fickle_passenger", False):
+            raise ValueError(
+                f"{env} has no exact model: use one of our finite envs or a toy-text env, without "
+                "wrappers that could change it, or Model.from_arrays"
+            )
+        return _from_toy_text(inner, describe(env))
+
+    @cached_property
+    def _index(self) -> RowIndex:
+        return RowIndex(self.states)
+
+    def index(self, observations: Array) -> IntArray:
+        found = self._index.find(observations)
+        refuse_rows("observation", found < 0, observations, "is not a state of this model")
+        return found
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles.of(self.metadata, self.action_space, opposed=self.tables.is_game)
+
+    def start_chances(self) -> FloatArray:
+        if self.start is None:
+            raise ValueError("the simulator does not state its start_chances")
+        return self.start
+
+    def legal_pairs(self) -> BoolArray:
+        legal, shape = self.tables.legal, self.tables.rewards.shape
+        return (
+            np.ones(shape, np.bool_) if legal is None else joint_masks(legal, np.array(shape[1:]))
+        )
+
+    def discount(self, gamma: float | None) -> float:
+        gamma = self.metadata.get("gamma") if gamma is None else gamma
+        if gamma is None:
+            raise ValueError("the model states no discount factor: pass gamma")
+        if bounded("gamma", gamma, 0, 1) == 1:
+            raise ValueError("gamma must be below 1: the planners' error bounds rest on that")
+        return float(gamma)
+
+    def to_saved(self) -> dict[str, Any]:
+        matrix = self.tables.transitions
+        names = ("states", "start", "observation_space", "action_space", "metadata")
+        return {name: getattr(self, name) for name in names} | {
+            "transitions": [matrix.data, matrix.indices, matrix.indptr],
+            "rewards": self.tables.rewards,
+            "action_masks": self.tables.legal,
+        }
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        fields = dict(saved)
+        rewards, masks = fields.pop("rewards"), fields.pop("action_masks")
+        matrix = sparse.csr_array(tuple(fields.pop("transitions")), (rewards.size, len(rewards)))
+        if len(fields["states"]) != len(rewards):
+            raise ValueError("the model's states and rewards differ in length")
+        tables = cls.from_arrays(matrix, rewards, action_masks=masks, episodic=True).tables
+        return cls(tables, **fields)
+
+
+def _checked_transitions(given: Any, shape: tuple[int, ...], legal: Any, episodic: bool) -> Matrix:
+    expected = (math.prod(shape), shape[0]) if sparse.issparse(given) else (*shape, shape[0])
+    given = given if sparse.issparse(given) else floats("transitions", given)
+    if given.shape != expected:
+        raise ValueError(f"transitions has shape {given.shape}; expected {expected}")
+    matrix = sparse.csr_array(given.reshape(-1, shape[0]), dtype=np.float64, copy=True)
+    matrix.check_format(full_check=True)
+    sums = matrix @ np.ones(shape[0])
+    counted = True if legal is None else joint_masks(legal, np.array(shape[1:])).ravel()
+    wrong = ~(sums <= 1 + 1e-6) | (matrix.minimum(0) @ np.ones(shape[0]) < 0)
+    wrong |= (sums < 1 - 1e-6) & counted & (not episodic)
+    if wrong.any():
+        state, *actions = map(int, np.unravel_index(wrong.argmax(), shape))
+        raise ValueError(
+            f"transitions from state {state} under action {', '.join(map(str, actions))} are not "
+            f"probabilities that sum to 1, but to {sums[wrong.argmax()]:g}. If the rest is the "
+            "chance of ending, pass episodic=True"
+        )
+    # Rounding, as of float32 input, is not a chance of ending.
+    matrix.data /= np.repeat(np.where(abs(sums - 1) <= 1e-6, sums, 1.0), np.diff(matrix.indptr))
+    return matrix
+
+
+def _from_toy_text(env: Any, metadata: dict[str, Any]) -> Model:
+    size, actions = int(env.observation_space.n), int(env.action_space.n)
+    row, chance, target, reward, ended = np.array(
+        [
+            (state * actions + action, *outcome)
+            for state in range(size)
+            for action in range(actions)
+            for outcome in env.P[state][action]
+        ]
+    ).T
+    cells = (row.astype(np.int64), target.astype(np.int64))
+    model = Model.from_arrays(
+        sparse.csr_array((chance * (1 - ended), cells), (size * actions, size)),
+        np.bincount(cells[0], chance * reward, size * actions).reshape(size, actions),
+        start=getattr(env, "initial_state_distrib", None),
+        episodic=True,
+    )
+    model.metadata = metadata
+    return model
+
+
+def _action_axes(simulator: Simulator) -> list[int]:
+    sizes = choices(simulator.action_space)[1].tolist()
+    if len(simulator.maximisers) in (0, len(simulator.agents)):
+        return [math.prod(sizes)]
+    if len(sizes) != 2 or simulator.maximisers[0] != simulator.agents[0]:
+        raise ValueError("an exact model of a game needs two players, the maximiser first")
+    return sizes
+
+
+def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
+    shape, states = _action_axes(simulator), simulator.all_states()
+    pairs = len(states) * math.prod(shape)
+    if pairs > MAX_PAIRS:
+        raise ValueError(f"{pairs:,} state-action pairs are over the limit of {MAX_PAIRS:,}")
+    joint = joint_actions(simulator.action_space)
+    index, rewards = RowIndex(states), np.empty((len(states), len(joint)))
+    chunk = max(_CHUNK_STEPS // len(joint), 1)
+
+    def rows(first: int) -> Matrix:
+        here = states[first : first + chunk]
+        own = rewards[first : first + chunk].ravel()
+        own[:] = 0
+        total = None
+        for chances, paid, targets in _outcomes(simulator, here, joint, index):
+            own += paid
+            case = sparse.csr_array(
+                (chances, targets, np.arange(len(own) + 1, dtype=np.int32)), (len(own), len(states))
+            )
+            total = case if total is None else total + case
+        return total
+
+    firsts = range(0, len(states), chunk)
+    # A user's simulator need not be thread-safe.
+    threads = None if type(simulator).__module__.startswith("lspi.") else 1
+    with workers(threads, len(firsts)) as run:
+        transitions = sparse.vstack(list(run(rows, firsts)), format="csr")
+    legal = simulator.action_masks(states)
+    if legal is not None and len(shape) == 1:
+        legal = joint_masks(legal, choices(simulator.action_space)[1])
+    return Model(
+        Tables(transitions, rewards.reshape(len(states), *shape), legal),
+        simulator.observe(states),
+        simulator.start_chances(states),
+        simulator.observation_space,
+        simulator.action_space,
+        metadata,
+    )
+
+
+def _outcomes(
+    simulator: Simulator, states: Array, joint: IntArray, index: RowIndex
+) -> Iterator[tuple[FloatArray, FloatArray, Array]]:
+    """For each noise case and every pair: the chance of going on, expected reward, next state."""
+    actions = np.tile(joint, (len(states), *[1] * (joint.ndim - 1)))
+    states = states.repeat(len(joint), axis=0)
+    for chance, noise in zip(*simulator.noise_cases(), strict=True):
+        step = simulator.step(states, actions, np.tile(noise, (len(states), 1)))
+        targets = np.where(step.terminated, 0, index.find(step.states))
+        refuse_rows("a next state", targets < 0, step.states, "is missing from all_states")
+        yield chance * ~step.terminated, chance * step.rewards, targets.astype(np.int32)

@@ -1,0 +1,81 @@
+"""Who acts in a multi-agent task, and for which side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lspi.arrays import IntArray, one_of
+from lspi.data.spaces import choices
+
+SIDES = ("max", "min")
+
+
+def other_side(side: str) -> str:
+    return SIDES[one_of("side", side, SIDES) == "max"]
+
+
+def checked_maximisers(maximisers: str | Sequence[Any], agents: Sequence[Any]) -> list[Any]:
+    chosen = [maximisers] if isinstance(maximisers, str) else list(maximisers)
+    if not chosen or any(name not in agents for name in chosen):
+        raise ValueError(f"maximisers must be one or more of {list(agents)}, not {maximisers!r}")
+    return [name for name in agents if name in chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    """Joint actions have a column for each agent. Their masks lie side by side in that order."""
+
+    agents: list[Any]
+    maximisers: list[Any]
+    action_space: Space[Any]
+
+    @classmethod
+    def of(cls, metadata: Mapping[str, Any], action_space: Space[Any], opposed: bool) -> Self:
+        """Unnamed agents are numbered. Unless told, all maximise, or if `opposed` the first."""
+        columns = len(choices(action_space)[1])
+        agents = list(metadata.get("agents") or range(columns))
+        if len(agents) != columns:
+            raise ValueError(f"metadata names {len(agents)} agents, for {columns} action columns")
+        if opposed and columns > 2 and not metadata.get("maximisers"):
+            raise ValueError(
+                "say which agents maximise: pass maximisers, or set it in the metadata"
+            )
+        maximisers = metadata.get("maximisers") or (agents[:1] if opposed else agents)
+        return cls(agents, checked_maximisers(maximisers, agents), action_space)
+
+    @property
+    def is_game(self) -> bool:
+        return len(self.maximisers) < len(self.agents)
+
+    @cached_property
+    def _columns(self) -> dict[str, tuple[IntArray, IntArray]]:
+        chosen = set(self.maximisers)
+        maximises = np.array([agent in chosen for agent in self.agents])
+        sizes = choices(self.action_space)[1]
+        return {
+            side: (np.flatnonzero(own), np.flatnonzero(np.repeat(own, sizes)))
+            for side, own in zip(SIDES, (maximises, ~maximises), strict=True)
+        }
+
+    def columns(self, side: str) -> IntArray:
+        columns = self._columns[one_of("side", side, SIDES)][0]
+        if not len(columns):
+            raise ValueError("all agents are on one team here: there is no 'min' side")
+        return columns
+
+    def mask_columns(self, side: str) -> IntArray:
+        return self._columns[side][1]
+
+    def names(self, side: str) -> list[Any]:
+        return [self.agents[column] for column in self.columns(side)]
+
+    def space(self, side: str) -> Space[Any]:
+        """That side's actions: Discrete for a lone player, MultiDiscrete for a team."""
+        first, sizes = (values[self.columns(side)] for values in choices(self.action_space))
+        if len(sizes) == 1:
+            return spaces.Discrete(sizes[0], start=first[0])
+        return spaces.MultiDiscrete(sizes, start=first)

@@ -1,0 +1,121 @@
+"""Exact planners for discounted MDPs and zero-sum games (thesis §2.7, §2.8.2).
+
+All stop on the same certificate. If one Bellman backup changes the values by between a and b, the
+optimal values lie between γa/(1 − γ) and γb/(1 − γ) above the backed-up ones. Since the rule looks
+at values and not at policies, ties cannot keep a planner running.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lspi.arrays import FloatArray, IntArray
+from lspi.solvers.bellman import Backup, Tables
+from lspi.solvers.linear_programs import LinearPrograms
+
+_SWEEPS = 40
+"""Of the policy's own operator, between backups of modified policy iteration."""
+_DIRECT_STATES = 3000
+_EPSILON = np.finfo(np.float64).eps
+
+
+class Planned(NamedTuple):
+    values: FloatArray
+    error_bound: float
+    """No state's value is further than this from the optimum."""
+    iterations: int
+
+
+def chain_values(chain: Tables, gamma: float) -> FloatArray:
+    """The values of an MDP with one action, by a direct solve."""
+    from scipy.sparse.linalg import spsolve
+
+    system = sparse.eye_array(chain.size) - gamma * chain.transitions
+    if system.nnz > 0.05 * chain.size**2:
+        return np.linalg.solve(system.toarray(), chain.rewards[:, 0])
+    return np.atleast_1d(spsolve(system.tocsc(), chain.rewards[:, 0]))
+
+
+def _policy_values(tables: Tables, gamma: float, backup: Backup) -> FloatArray:
+    if tables.is_game:
+        # Against the best reply (Hoffman and Karp). Fixing both sides' strategies can cycle.
+        return -plan(tables.against(backup.policy[0], "max"), gamma, start=-backup.values).values
+    rows: IntArray = np.arange(tables.size) * tables.rewards.shape[1] + backup.policy
+    return chain_values(Tables(tables.transitions[rows], tables.rewards.ravel()[rows, None]), gamma)
+
+
+def _partial_values(tables: Tables, gamma: float, backup: Backup) -> FloatArray:
+    return tables.follow(backup.values, gamma, backup.policy, _SWEEPS)
+
+
+def _linear_program(tables: Tables, gamma: float) -> FloatArray:
+    """min Σ V subject to V(s) ≥ r(s, a) + γ P V for every legal pair."""
+    rows = np.arange(tables.rewards.size) if tables.legal is None else np.flatnonzero(tables.legal)
+    own = sparse.eye_array(tables.size, format="csr")[rows // tables.rewards.shape[1]]
+    rewards = tables.rewards.ravel()[rows]
+    scale = abs(rewards).max() or 1.0
+    found = LinearPrograms(presolve=True).minimise(
+        np.ones(tables.size),
+        (own - gamma * tables.transitions[rows]).tocsc(),
+        rewards / scale,
+        np.full(len(rows), np.inf),
+        np.full(tables.size, -np.inf),
+    )
+    if found is None:
+        raise ArithmeticError("HiGHS found no optimum: use another method")
+    return found.point * scale
+
+
+# What follows each backup. The linear program's answer is polished to the same bound.
+METHODS: dict[str, Callable[[Tables, float, Backup], FloatArray]] = {
+    "value_iteration": lambda tables, gamma, backup: backup.values,
+    "policy_iteration": _policy_values,
+    "modified_policy_iteration": _partial_values,
+    "linear_program": _policy_values,
+}
+GAME_METHODS = ("value_iteration", "policy_iteration")
+
+
+def usual_method(tables: Tables) -> str:
+    if tables.size <= _DIRECT_STATES:
+        return "policy_iteration"
+    return "value_iteration" if tables.is_game else "modified_policy_iteration"
+
+
+def plan(
+    tables: Tables,
+    gamma: float,
+    method: str | None = None,
+    tol: float = 1e-12,
+    start: FloatArray | None = None,
+    advance: Callable[[int], Any] = lambda done: None,
+) -> Planned:
+    """Iterate until the error is at most `tol` of the largest value, or only rounding is left."""
+    method = method or usual_method(tables)
+    values = np.zeros(tables.size) if start is None else start
+    if method == "linear_program":
+        values = _linear_program(tables, gamma)
+    can_end = (tables.transitions @ np.ones(tables.size)).min() < 1 - 1e-14
+    reach, iterations, least, stalled = gamma / (1 - gamma), 0, np.inf, 0
+    while True:
+        backup = tables.backup(values, gamma, method != "value_iteration")
+        iterations += 1
+        advance(1)
+        change = backup.values - values
+        low, high = float(change.min()), float(change.max())
+        if can_end:  # The ending is one more state, whose value never changes.
+            low, high = min(low, 0.0), max(high, 0.0)
+        size = float(max(backup.values.max(), -backup.values.min()))
+        if not np.isfinite(size):
+            raise ValueError("the values overflowed: scale the rewards down")
+        bound = reach * (max(high, -low) if can_end else (high - low) / 2)
+        # Near rounding, a bound that has stopped falling will not fall further.
+        stalled = stalled + 1 if bound >= least and high - low <= 1e-9 * size else 0
+        least = min(least, bound)
+        if bound <= tol * size or high - low <= 4 * _EPSILON * size or stalled > 10:
+            middle = 0.0 if can_end else reach * (high + low) / 2
+            rounding = 8 * _EPSILON * (size + abs(middle)) / (1 - gamma)
+            return Planned(backup.values + middle, float(bound + rounding), iterations)
+        values = METHODS[method](tables, gamma, backup)

@@ -1,0 +1,95 @@
+"""PettingZoo's dicts as one observation, one mask and one action."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from pettingzoo import AECEnv, ParallelEnv
+
+from lspi.arrays import BoolArray
+from lspi.roles import checked_maximisers
+
+
+def joint_mask(
+    agents: Sequence[Any],
+    sizes: Sequence[int],
+    observations: Mapping[Any, Any],
+    infos: Mapping[Any, Any],
+) -> BoolArray | None:
+    """The agents' masks side by side. PettingZoo puts them in observations or in infos."""
+    found = [
+        next(
+            (
+                holder["action_mask"]
+                for holder in (observations.get(agent), infos.get(agent))
+                if isinstance(holder, dict) and "action_mask" in holder
+            ),
+            None,
+        )
+        for agent in agents
+    ]
+    if all(mask is None for mask in found):
+        return None
+    parts = [np.ones(n) if mask is None else mask for mask, n in zip(found, sizes, strict=True)]
+    return np.concatenate(parts) != 0
+
+
+class JointView:
+    """The observation is `env.state()` or, if there is none, the tuple of all agents' own."""
+
+    def __init__(self, env: Any, maximisers: str | Sequence[Any] | None = None) -> None:
+        if not isinstance(env, ParallelEnv):
+            raise TypeError(f"expected a PettingZoo parallel env, not {type(env).__name__}")
+        self.env = env
+        self.agents = agents = list(env.possible_agents)
+        stated = getattr(env.unwrapped, "maximisers", None) if maximisers is None else maximisers
+        self.maximisers = None if stated is None else checked_maximisers(stated, agents)
+        self.has_state = type(env.unwrapped).state not in (ParallelEnv.state, AECEnv.state)
+        self.observation_space: Space[Any] | None = (
+            getattr(env, "state_space", None)
+            if self.has_state
+            else spaces.Tuple([env.observation_space(agent) for agent in agents])
+        )
+        own: list[Any] = [env.action_space(agent) for agent in agents]
+        discrete = all(isinstance(space, spaces.Discrete) for space in own)
+        self._sizes = [int(space.n) for space in own] if discrete else None
+        self.action_space: Space[Any] = (
+            spaces.MultiDiscrete([s.n for s in own], start=[s.start for s in own])
+            if discrete
+            else spaces.Tuple(own)
+        )
+
+    def observation(self, observations: Mapping[Any, Any]) -> Any:
+        return self.env.state() if self.has_state else tuple(observations[a] for a in self.agents)
+
+    def mask(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> BoolArray | None:
+        return joint_mask(self.agents, self._sizes, observations, infos) if self._sizes else None
+
+    def actions(self, joint: Any) -> dict[Any, Any]:
+        each = joint.tolist() if isinstance(joint, np.ndarray) else joint
+        return dict(zip(self.agents, each, strict=True))
+
+    def reward(self, rewards: Mapping[Any, Any], agents: Sequence[Any]) -> float:
+        return sum(float(rewards[agent]) for agent in agents) / len(agents)
+
+    def require_everyone(self) -> None:
+        if len(self.env.agents) != len(self.agents):
+            raise ValueError(
+                f"only {self.env.agents} of {self.agents} are in play. A joint action needs the "
+                "same agents throughout an episode: wrap the env so that absent agents idle"
+            )
+
+    def ending(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Any:
+        """Whether the episode terminated, and whether it was truncated."""
+        done = [bool(terminations[agent] or truncations[agent]) for agent in self.agents]
+        if any(done) and not all(done):
+            left = [agent for agent, over in zip(self.agents, done, strict=True) if over]
+            raise ValueError(
+                f"{left} left in mid-episode. A joint action needs the same agents throughout an "
+                "episode: wrap the env so that absent agents idle"
+            )
+        return (
+            all(terminations[agent] for agent in self.agents),
+            any(truncations[agent] for agent in self.agents),
+        )

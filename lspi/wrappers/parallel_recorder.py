@@ -1,0 +1,122 @@
+"""Recording a PettingZoo parallel env."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from pettingzoo.utils import BaseParallelWrapper
+
+from lspi.arrays import Array
+from lspi.data.spaces import is_structured
+from lspi.envs.inspection import describe
+from lspi.wrappers.joint import JointView
+from lspi.wrappers.log import CHUNK_ROWS, Recording, TransitionLog, keeper
+
+
+class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
+    """Keeps joint transitions in `dataset`, with an action column for each agent.
+
+    Observations are `env.state()`, or all agents' own, joined. `rewards` is the mean over
+    `maximisers`, or `reward(rewards_dict)` if that is given. Unless they or the env say who
+    maximises, two agents whose rewards are always opposite are opponents, the first maximising,
+    and any others are a team.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        maximisers: str | Sequence[Any] | None = None,
+        reward: Callable[[dict[Any, float]], float] | None = None,
+    ) -> None:
+        BaseParallelWrapper.__init__(self, env)
+        self._view = view = JointView(env, maximisers)
+        self._reward = reward
+        # "shared" holds for as long as every agent is seen to observe the state itself.
+        facts = {"agents": view.agents, "observed": "shared" if view.has_state else "joined"}
+        self._log = TransitionLog(view.observation_space, view.action_space, describe(env) | facts)
+        self._rows: list[dict[str, Any]] = []
+        self._before: tuple[Any, Any] | None = None
+        self._episode = -1
+
+    def _look(self, observations: dict[Any, Any], infos: dict[Any, Any]) -> tuple[Any, Any]:
+        view, facts = self._view, self._log.metadata
+        seen = view.observation(observations)
+        if facts["observed"] == "shared" and not all(
+            np.array_equal(observations.get(agent, seen), seen) for agent in view.agents
+        ):
+            facts["observed"] = "state"
+        space = view.observation_space
+        return (np.array if space is None else keeper(space))(seen), view.mask(observations, infos)
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self._view.require_everyone()
+        self._before = self._look(observations, infos)
+        self._episode += 1
+        return observations, infos
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        if self._before is None:
+            raise gym.error.ResetNeeded("no episode is running: call reset on the ParallelRecorder")
+        view = self._view
+        if missing := [agent for agent in view.agents if agent not in actions]:
+            raise ValueError(f"actions has no entry for {missing}")
+        joint = tuple(actions[agent] for agent in view.agents)
+        structured = is_structured(view.action_space)
+        taken = keeper(view.action_space)(joint) if structured else np.hstack(joint)
+        result = observations, rewards, terminations, truncations, infos = self.env.step(actions)
+        before, self._before = self._before, None
+        terminated, truncated = view.ending(terminations, truncations)
+        after = self._look(observations, infos)
+        self._rows.append(
+            {
+                "observations": before[0],
+                "action_masks": before[1],
+                "actions": taken,
+                "rewards": float(self._reward(rewards)) if self._reward else 0.0,
+                "agent_rewards": [float(rewards[agent]) for agent in view.agents],
+                "local_rewards": [infos.get(a, {}).get("local_reward") for a in view.agents],
+                "next_observations": after[0],
+                "next_action_masks": after[1],
+                "terminated": terminated,
+                "truncated": truncated,
+                "episode_ids": self._episode,
+            }
+        )
+        if len(self._rows) == CHUNK_ROWS:
+            self._flush()
+        if not (terminated or truncated):
+            self._before = after
+        return result
+
+    def _flush(self) -> Collection[int]:
+        if self._rows:
+            columns: dict[str, Any] = {k: [row[k] for row in self._rows] for k in self._rows[0]}
+            for name in ("action_masks", "next_action_masks"):
+                columns[name] = self._log.mask_rows(columns[name])
+            if any(None in shares for shares in columns["local_rewards"]):
+                del columns["local_rewards"]
+            self._log.add(**columns)
+            self._rows = []
+        return [self._episode]
+
+    def _maximisers(self, paid: Array) -> list[Any] | None:
+        agents = self._view.agents
+        if self._view.maximisers is not None or not paid.any():
+            return self._view.maximisers
+        opposed = len(agents) == 2 and np.allclose(paid[:, 0], -paid[:, 1], rtol=1e-6, atol=0)
+        return agents[:1] if opposed else agents
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        columns = super().arrays
+        maximisers = self._maximisers(columns["agent_rewards"])
+        if maximisers is not None:
+            self._log.metadata["maximisers"] = maximisers
+            if self._reward is None:
+                own = [agent in maximisers for agent in self._view.agents]
+                columns["rewards"] = columns["agent_rewards"][:, own].mean(axis=1)
+        if self._view.has_state:
+            columns["states"] = columns["observations"]
+        return columns
