@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pettingzoo
 from gymnasium import spaces
 from hypothesis import strategies as st
 
@@ -113,3 +114,49 @@ def assert_counter_data(data, limit=4):
     for episode in data.episodes():
         np.testing.assert_array_equal(episode.observations[:, 0] % 100, np.arange(len(episode)))
         assert not (episode.terminated | episode.truncated)[:-1].any()
+
+
+class Repeated(pettingzoo.ParallelEnv):
+    """A third party's repeated matrix game: no `state()`, and masks inside the observations.
+
+    "row" may not take its last action on odd steps. "column" is paid `-payoffs + bonus`.
+    """
+
+    metadata = {"name": "repeated"}  # noqa: RUF012
+    possible_agents = ("row", "column")
+    render_mode = None
+
+    def __init__(self, payoffs, bonus=0.0, leaves=False):
+        self.payoffs, self.bonus, self.leaves = np.array(payoffs, float), bonus, leaves
+
+    def action_space(self, agent):
+        return spaces.Discrete(self.payoffs.shape[agent == "column"])
+
+    def observation_space(self, agent):
+        mask = spaces.MultiBinary(int(self.action_space(agent).n))
+        return spaces.Dict(observation=spaces.Discrete(2), action_mask=mask)
+
+    def _observations(self):
+        masks = {
+            agent: np.ones(self.action_space(agent).n, np.int8) for agent in self.possible_agents
+        }
+        masks["row"][-1] = self.age % 2 == 0
+        return {a: {"observation": self.age % 2, "action_mask": mask} for a, mask in masks.items()}
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.age = list(self.possible_agents), 0
+        return self._observations(), {agent: {} for agent in self.agents}
+
+    def step(self, actions):
+        assert self._observations()["row"]["action_mask"][actions["row"]]
+        paid = self.payoffs[actions["row"], actions["column"]]
+        self.age += 1
+        self.agents = self.agents if self.age < 10 else []
+        everyone = self.possible_agents
+        return (
+            self._observations(),
+            {"row": paid, "column": self.bonus - paid},
+            {"row": self.leaves, "column": False},
+            dict.fromkeys(everyone, not self.agents),
+            {agent: {} for agent in everyone},
+        )

@@ -155,8 +155,8 @@ are below 2e-4, so its exploitability is also given as a share of the uniform pl
         "Flow control",
         """
 Random episodes of 100 steps and the thesis's cubic. Each figure is that side's exact loss against a
-best response, as a share of the optimal cost from a uniform start. The thesis finds players from 100
-episodes indistinguishable from the optimal ones.
+best response, as a share of the optimal cost from a uniform start. The thesis finds players from
+100 episodes indistinguishable from the optimal ones.
 """,
         flow,
         {f"{n} episodes": {"episodes": n} for n in (0, 5, 100)}

@@ -100,6 +100,7 @@ intervals.
             "5,000, raw angle": _BICYCLE | {"features": BicycleBasis(raw_angle=True)},
             "1,000": _BICYCLE | {"episodes": 1000},
             "1,000, mirrored": _BICYCLE | {"episodes": 1000, "mirror": True},
+            "1,000, no ridge, mirrored": _BICYCLE | {"episodes": 1000, "mirror": True, "ridge": 0},
         },
         100,
         {"success": ".1%", "falls": ".1%", "iterations": ".1f"},

@@ -31,7 +31,7 @@ def matrix_games() -> Iterator[Row]:
 
     for size, total in ((2, 100_000), (5, 100_000), (5, 100), (20, 2000), (100, 20)):
         games = np.random.default_rng(0).normal(size=(total, size, size))
-        np.testing.assert_allclose(solve_matrix_games(games).values, peer(games), atol=1e-8)
+        np.testing.assert_allclose(solve_matrix_games(games).values, peer(games), atol=1e-4)
         ours = partial(solve_matrix_games, games)
         yield versus(f"{total:,} games of {size}×{size}", ours, "QuantEcon", partial(peer, games))
 

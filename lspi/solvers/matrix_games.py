@@ -21,6 +21,7 @@ GAP = 1e-9
 LARGE = 200
 """Games with more rows and more columns than this go straight to HiGHS."""
 _NEGLIGIBLE = 1e-11
+_UNIT = np.eye(2 * NARROW + 1)[NARROW].copy()
 
 
 class GameSolutions(NamedTuple):
@@ -31,18 +32,20 @@ class GameSolutions(NamedTuple):
 
 @inlined
 def _pivot(table: FloatArray, rows: int, columns: int, row: int, column: int) -> None:
-    """Exchange a basic and a non-basic variable of the condensed tableau."""
+    """Exchange a basic and a non-basic variable of the condensed tableau.
+
+    The last row holds a copy of the pivot column.
+    """
     stride, inverse = table.shape[1], 1 / table[row, column]
     for start in range(0, columns + 1, NARROW):
-        # The pivot column is read from its copy in the last row, since this overwrites it.
+        # The pivot column gets its own rule through a unit vector, with no scalar stores.
+        unit = load(_UNIT, NARROW - min(max(column - start, -1), NARROW), NARROW)
         scaled = times(inverse, load(table, row * stride + start, NARROW))
+        update = add_times(scaled, inverse, unit)
         for i in range(rows + 1):
             at = i * stride + start
-            store(table, at, add_times(load(table, at, NARROW), -table[-1, i], scaled))
-        store(table, row * stride + start, scaled)
-    for i in range(rows + 1):
-        table[i, column] = -table[-1, i] * inverse
-    table[row, column] = inverse
+            store(table, at, add_times(load(table, at, NARROW), -table[-1, i], update))
+        store(table, row * stride + start, add_times(scaled, inverse - 1, unit))
 
 
 @inlined
