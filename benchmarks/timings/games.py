@@ -62,7 +62,8 @@ def planners() -> Iterator[Row]:
     """Exact planners.
 
     A sparse chain of 100,000 states with γ = 0.99, solved to 1e-6 in every state by our default
-    method. The peer is whichever of QuantEcon's methods reaches that accuracy fastest.
+    method. The peer is whichever of QuantEcon's methods reaches that accuracy fastest. We
+    solve a model whose states lead to near neighbours as a banded system; shuffling hides that.
     """
     size = 100_000
     env = gym.make("LSPI/ChainWalk-v0", n_states=size, rewarded=[size // 5, 4 * size // 5])
@@ -70,6 +71,9 @@ def planners() -> Iterator[Row]:
     yield _chain_row("Two rewarded states", tables.transitions, tables.rewards)
     rewards = np.random.default_rng(0).random((size, 2))
     yield _chain_row("Random rewards", tables.transitions, rewards)
+    order = np.random.default_rng(0).permutation(size)
+    shuffled = tables.transitions[(2 * order[:, None] + [0, 1]).ravel()][:, order]
+    yield _chain_row("The same, states shuffled", shuffled, rewards)
 
 
 def parallel_stepper(env: Any, steps: int = 20_000) -> Any:

@@ -5,6 +5,8 @@ from lspi.agents.lspi import LSPI, lstdq
 from lspi.agents.minimax_lspi import MinimaxLSPI, lstdq_mg
 from lspi.agents.recursive import RecursiveLSTDQ
 from lspi.agents.report import ConvergenceWarning, Iteration, Report
+from lspi.agents.team_lspi import TeamLSPI, lstdq_tmdp
+from lspi.agents.team_minimax_lspi import TeamMinimaxLSPI, lstdq_tmg
 
 __all__ = [
     "LSPI",
@@ -15,6 +17,10 @@ __all__ = [
     "NotFittedError",
     "RecursiveLSTDQ",
     "Report",
+    "TeamLSPI",
+    "TeamMinimaxLSPI",
     "lstdq",
     "lstdq_mg",
+    "lstdq_tmdp",
+    "lstdq_tmg",
 ]

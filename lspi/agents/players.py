@@ -104,8 +104,9 @@ class Player(SidePolicy):
         return actions[0] if single else actions
 
     def decide(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Array:
-        if isinstance(self.agent, TwoPlayerAgent):
-            return self.agent.strategy(observations, self.side, masks)
+        if self.agent.opposed and len(self._columns) == 1:
+            batch, _, masks = self.checked(observations, masks)
+            return self.agent._strategy(batch, masks, self.side)
         return self.choose(observations, masks, rng)
 
     def predict(

@@ -5,12 +5,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from gymnasium import spaces
+
 from lspi import features
-from lspi.agents import LSPI, Agent, MinimaxLSPI
+from lspi.agents import LSPI, Agent, MinimaxLSPI, TeamLSPI, TeamMinimaxLSPI
 from lspi.arrays import one_of
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import describe, is_registered, make
 from lspi.recipes import RECIPES, Recipe, recipe
+from lspi.roles import Roles
 from lspi.storage.loading import load
 
 _BASES = {
@@ -40,7 +43,12 @@ def agent_named(text: str) -> Agent | None:
 
 
 def agent_for(data: Dataset) -> Any:
-    return MinimaxLSPI if data.actions.ndim == 2 and data.actions.dtype.kind == "i" else LSPI
+    if not isinstance(data.action_space, spaces.MultiDiscrete):
+        return LSPI
+    roles = Roles.of(data.metadata, data.action_space, opposed=False)
+    if not roles.is_game:
+        return TeamLSPI
+    return MinimaxLSPI if len(roles.agents) == 2 else TeamMinimaxLSPI
 
 
 def match_options(env: Any, arguments: Namespace) -> dict[str, Any]:

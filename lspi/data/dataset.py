@@ -145,9 +145,23 @@ class Dataset:
             raise ValueError("the selection is empty, or is not a list of rows")
         if self.episode_ids is None and not (isinstance(rows, slice) and rows.step is None):
             columns["episode_ids"] = self.episode_numbers()[rows]  # The flags no longer tell.
+        return self._unchecked(columns)
+
+    def _unchecked(self, changes: dict[str, Any]) -> Self:
         part = object.__new__(type(self))
-        part.__setstate__(vars(self) | columns | {"metadata": dict(self.metadata)})
+        part.__setstate__(vars(self) | {"metadata": dict(self.metadata)} | changes)
         return part
+
+    def observing(self, columns: IntArray) -> Self:
+        """The same transitions, seen through those columns of the flattened observation."""
+        size = self.observations[0].size
+        if not len(columns) or columns.min() < 0 or columns.max() >= size:
+            raise ValueError(f"columns {columns} are not among an observation's {size}")
+        seen = {
+            name: getattr(self, name).reshape(len(self), -1).take(columns, axis=1)
+            for name in ("observations", "next_observations")
+        }
+        return self._unchecked(seen | {"observation_space": None})
 
     def episode_numbers(self) -> IntArray:
         """Each row's episode, counted from 0: by `episode_ids`, or else by the two flags."""

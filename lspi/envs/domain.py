@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, floats, integers, refuse_rows
+from lspi.arrays import Array, FloatArray, IntArray, bounded, floats, integers, refuse_rows
 from lspi.compiled import kernel
 from lspi.simulator import Simulator, Step
 
 MAX_LISTED_STATES = 30_000_000
+MAX_NOISE_CASES = 100_000
 
 
 @kernel
@@ -79,22 +80,36 @@ class Domain(Simulator):
         size = len(self.state_low)
         if states.shape[-1:] != (size,) and not (size == 1 and states.ndim < 2):
             raise ValueError(f"a state has {size} numbers, but state has shape {states.shape}")
-        states = states.astype(self.state_low.dtype).reshape(-1, size)
-        require_within("state", states, self.state_low, self.state_high)
-        return states
+        require_within("state", states.reshape(-1, size), self.state_low, self.state_high)
+        return states.astype(self.state_low.dtype).reshape(-1, size)
+
+    def set_whole_states(self, highest: Array) -> None:
+        """States are whole numbers from 0 to these, and are observed as they are."""
+        self.state_low, self.state_high = np.zeros_like(highest), highest
+        self.observation_space = spaces.Box(self.state_low, highest, dtype=highest.dtype.type)
+
+    @staticmethod
+    def chance_pair(name: str, pair: Any) -> list[float]:
+        if np.shape(pair) != (2,):
+            raise ValueError(f"{name} must be two chances, not {pair!r}")
+        return [bounded(name, chance, 0, 1) for chance in pair]
 
     def state_grid(self) -> IntArray:
         """Every whole-number state within the bounds."""
         sizes = (self.state_high.astype(np.int64) - self.state_low + 1).tolist()
-        if (total := math.prod(sizes)) > MAX_LISTED_STATES:
-            raise ValueError(f"{total:.3g} states are over the limit of {MAX_LISTED_STATES:,}")
+        if math.prod(sizes) > MAX_LISTED_STATES:
+            raise ValueError(f"the number of states is over the limit of {MAX_LISTED_STATES:,}")
         grid = np.indices(sizes).reshape(len(sizes), -1).T + self.state_low
         return np.ascontiguousarray(grid, self.state_low.dtype)
 
     @staticmethod
     def cases_between(*thresholds: Any) -> tuple[FloatArray, FloatArray]:
         """Noise cases for rules that only compare each number with some of its `thresholds`."""
-        edges = [np.unique(np.clip([0, *each, 1], 0, 1)) for each in thresholds]
+        edges = [np.unique(np.clip([0, *each, 1], 0, 1).round(14)) for each in thresholds]
+        if math.prod(len(each) - 1 for each in edges) > MAX_NOISE_CASES:
+            raise ValueError(
+                f"a step has too many outcomes for an exact model: over {MAX_NOISE_CASES:,}"
+            )
         picks = np.indices([len(each) - 1 for each in edges]).reshape(len(edges), -1)
         widths = [np.diff(each)[pick] for each, pick in zip(edges, picks, strict=True)]
         lows = [each[pick] for each, pick in zip(edges, picks, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, count, floats, one_of
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, count, floats, one_of
 from lspi.compiled import inlined, kernel
 from lspi.envs.domain import Domain
 from lspi.envs.parallel import DomainParallelEnv
@@ -65,16 +65,11 @@ class FlowControl(Domain):
         service_cost: float | None = None,
     ) -> None:
         self.capacity = count("capacity", capacity)
-        chances = []
-        for name, pair in (("arrival", arrival), ("departure", departure)):
-            if np.shape(pair) != (2,):
-                raise ValueError(f"{name} must be a low and a high chance, not {pair!r}")
-            chances += [bounded(name, chance, 0, 1) for chance in pair]
+        chances = self.chance_pair("arrival", arrival) + self.chance_pair("departure", departure)
         usual = SERVICE_COSTS[one_of("constants", constants, SERVICE_COSTS)]
         costs = [holding_cost, arrival_cost, usual if service_cost is None else service_cost]
         self.parameters = np.array([*chances, self.capacity, *floats("the costs", costs)])
-        self.state_low, self.state_high = np.array([0]), np.array([self.capacity])
-        self.observation_space = spaces.Box(self.state_low, self.state_high, dtype=np.int64)
+        self.set_whole_states(np.array([self.capacity]))
         self.action_space = spaces.MultiDiscrete([2, 2])
 
     def start(self, count: int, rng: np.random.Generator) -> IntArray:

@@ -24,6 +24,9 @@ SINGLE_AGENT = {
 MULTI_AGENT = {
     "LSPI/Soccer-v0": Entry("soccer:Soccer", 1000, {}),
     "LSPI/FlowControl-v0": Entry("flow_control:FlowControl", 100, {}),
+    "LSPI/SysAdmin-v0": Entry("sysadmin:SysAdmin", 200, {}),
+    "LSPI/PowerGrid-v0": Entry("power_grid:PowerGrid", 100, {}),
+    "LSPI/TeamFlowControl-v0": Entry("team_flow_control:TeamFlowControl", 100, {}),
 }
 
 

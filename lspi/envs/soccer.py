@@ -70,9 +70,7 @@ class Soccer(Domain):
         usual = 0.9 if rows * columns <= 16 else 0.8
         self.gamma = usual if gamma is None else bounded("gamma", gamma, 0, 1)
         self.parameters = np.array([rows, columns])
-        self.state_high = np.array([rows - 1, columns - 1, rows - 1, columns - 1, 1])
-        self.state_low = np.zeros_like(self.state_high)
-        self.observation_space = spaces.Box(self.state_low, self.state_high, dtype=np.int64)
+        self.set_whole_states(np.array([rows - 1, columns - 1, rows - 1, columns - 1, 1]))
         self.action_space = spaces.MultiDiscrete([5, 5])
 
     def start(self, count: int, rng: np.random.Generator) -> IntArray:

@@ -3,7 +3,9 @@
 from lspi.features.basis import Basis
 from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
-from lspi.features.indicators import Tabular, TileCoding
+from lspi.features.factored import Factor, Factored
+from lspi.features.indicators import Bins, Tabular, TileCoding
+from lspi.features.networks import Imbalance, power_grid_basis, sysadmin_basis, team_flow_basis
 from lspi.features.smooth import RBF, Fourier, Polynomial, RBFGrid
 from lspi.features.soccer import SoccerBasis
 
@@ -11,8 +13,12 @@ __all__ = [
     "RBF",
     "Basis",
     "BicycleBasis",
+    "Bins",
+    "Factor",
+    "Factored",
     "Fourier",
     "Function",
+    "Imbalance",
     "Polynomial",
     "RBFGrid",
     "SoccerBasis",
@@ -20,4 +26,7 @@ __all__ = [
     "Tabular",
     "TileCoding",
     "Transformer",
+    "power_grid_basis",
+    "sysadmin_basis",
+    "team_flow_basis",
 ]

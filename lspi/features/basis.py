@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space
@@ -12,6 +12,15 @@ from lspi.data.dataset import Dataset
 
 MAX_DENSE_FEATURES = 20_000
 MAX_SPARSE_FEATURES = 50_000_000
+
+
+class Active(NamedTuple):
+    """Features by slot: row i has `values[i, s]` in feature `columns[i, s]`, unless that is -1."""
+
+    columns: Array
+    values: FloatArray | None
+    """None if they are all 1."""
+    size: int
 
 
 class Basis(ABC):
@@ -24,6 +33,19 @@ class Basis(ABC):
     @abstractmethod
     def transform(self, observations: Array) -> Matrix:
         """Features of a checked batch: C-ordered float64, or a CSR array."""
+
+    def active(self, observations: Array) -> Active:
+        features = self.transform(observations)
+        if features.ndim != 2:
+            raise ValueError("a factor's features must be (n, d): its agents give it the actions")
+        rows, size = features.shape
+        if isinstance(features, np.ndarray):
+            return Active(np.broadcast_to(np.arange(size), (rows, size)), features, size)
+        counts = np.diff(features.indptr)
+        used = np.arange(counts.max()) < counts[:, None]
+        columns, values = np.full(used.shape, -1), np.zeros(used.shape)
+        columns[used], values[used] = features.indices, features.data
+        return Active(columns, values, size)
 
     def suited_to(self, observation_space: Space[Any] | None) -> Self:
         """The basis under which the same weights serve an env with that space."""

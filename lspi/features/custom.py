@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy import sparse
 from lspi.arrays import Array, FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis, as_points
+from lspi.features.factored import Factor, Factored
 
 _users_code = threading.RLock()  # It need not be thread-safe.
 
@@ -98,6 +99,11 @@ class StateActionFeatures(Basis):
 def as_basis(features: Any, seed: int | None = None) -> Basis:
     if isinstance(features, Basis):
         return features
+    if isinstance(features, Factor | list | tuple):
+        factors = [features] if isinstance(features, Factor) else features
+        if not factors or not all(isinstance(factor, Factor) for factor in factors):
+            raise TypeError("a list of features must hold one or more Factor, and nothing else")
+        return Factored([replace(f, features=as_basis(f.features, seed)) for f in factors])
     if isinstance(features, type):
         raise TypeError(f"features must be an instance: write {features.__name__}()")
     if hasattr(features, "transform") and hasattr(features, "get_params"):

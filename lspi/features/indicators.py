@@ -1,6 +1,7 @@
 """Sparse bases of zeros and ones."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,23 +9,27 @@ import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
-from lspi.arrays import Array, IntArray, Matrix, count, numbers
+from lspi.arrays import Array, Matrix, count, floats, numbers
 from lspi.data.dataset import Dataset
-from lspi.features.basis import MAX_SPARSE_FEATURES, Basis, BoxBasis, limit_size
+from lspi.features.basis import MAX_SPARSE_FEATURES, Active, Basis, BoxBasis, as_points, limit_size
 from lspi.rows import RowIndex
 
 _LISTED_STATES = 1_000_000
 
 
-def indicator_rows(columns: IntArray, size: int) -> Matrix:
-    """A 1 in each of a row's `columns`; -1 stands for none."""
-    active = columns >= 0
-    starts = np.concatenate([[0], np.cumsum(active.sum(axis=1))])
-    return sparse.csr_array((np.ones(starts[-1]), columns[active], starts), (len(columns), size))
+class Indicators(Basis):
+    @abstractmethod
+    def active(self, observations: Array) -> Active: ...
+
+    def transform(self, observations: Array) -> Matrix:
+        columns, _, size = self.active(observations)
+        used = columns >= 0
+        starts = np.concatenate([[0], np.cumsum(used.sum(axis=1))])
+        return sparse.csr_array((np.ones(starts[-1]), columns[used], starts), (len(columns), size))
 
 
 @dataclass(eq=False)
-class Tabular(Basis):
+class Tabular(Indicators):
     """One feature for each of `cells`. Any other observation has no active feature.
 
     By default the cells are all values of a Discrete observation space, or else the distinct
@@ -48,14 +53,14 @@ class Tabular(Basis):
         cells = seen[RowIndex(seen).groups()[0]]
         return replace(self, cells=cells[np.lexsort(cells.reshape(len(cells), -1).T[::-1])])
 
-    def transform(self, observations: Array) -> Matrix:
+    def active(self, observations: Array) -> Active:
         if self.cells is None:
             raise self._unfitted()
-        return indicator_rows(self._index.find(observations)[:, None], len(self.cells))
+        return Active(self._index.find(observations)[:, None], None, len(self.cells))
 
 
 @dataclass(eq=False)
-class TileCoding(BoxBasis):
+class TileCoding(Indicators, BoxBasis):
     """`tilings` shifted grids, each `tiles` wide over the box. Points outside use the edge tiles.
 
     Shifts grow by odd multiples across dimensions, so the grids do not line up on the diagonal.
@@ -71,10 +76,28 @@ class TileCoding(BoxBasis):
         self._size = limit_size(self, math.prod(self._shape), MAX_SPARSE_FEATURES)
         self._shifts = np.outer(np.arange(tilings), 2 * np.arange(dimensions) + 1) / tilings % 1
 
-    def transform(self, observations: Array) -> Matrix:
+    def active(self, observations: Array) -> Active:
         positions = np.clip(self.unit_points(observations), 0, 1 - 1e-12) * self._tiles
         columns = np.arange(self._shape[0])
         for dimension, size in enumerate(self._shape[1:]):
             tiles = positions[:, dimension, None] + self._shifts[:, dimension]
             columns = columns * size + tiles.astype(np.int64)
-        return indicator_rows(columns, self._size)
+        return Active(columns, None, self._size)
+
+
+@dataclass(eq=False)
+class Bins(Indicators):
+    """One feature for each box that the rising `edges` cut out, the same in every dimension."""
+
+    edges: Any
+
+    def __post_init__(self) -> None:
+        self.edges = floats("edges", self.edges)
+        if self.edges.ndim != 1 or np.any(np.diff(self.edges) <= 0):
+            raise ValueError(f"edges must be a rising list, not {self.edges}")
+
+    def active(self, observations: Array) -> Active:
+        bins = np.digitize(as_points(observations), self.edges)
+        shape = (len(self.edges) + 1,) * bins.shape[1]
+        size = limit_size(self, math.prod(shape), MAX_SPARSE_FEATURES)
+        return Active(np.reshape(np.ravel_multi_index(tuple(bins.T), shape), (-1, 1)), None, size)

@@ -1,4 +1,4 @@
-"""Dense bases for continuous observations. The first feature of each is the constant 1."""
+"""Dense bases for continuous observations. Each starts with the constant 1."""
 
 import math
 from dataclasses import dataclass
@@ -13,12 +13,12 @@ from lspi.features.basis import Basis, BoxBasis, as_points, limit_size
 
 
 @kernel
-def _monomials(unit_points: FloatArray, parents: IntArray, variables: IntArray) -> FloatArray:
-    features = np.empty((len(unit_points), len(parents) + 1))
+def _monomials(points: FloatArray, parents: IntArray, variables: IntArray) -> FloatArray:
+    features = np.empty((len(points), len(parents) + 1))
     for i in range(len(features)):
         features[i, 0] = 1.0
         for j in range(len(parents)):
-            features[i, j + 1] = features[i, parents[j]] * (2 * unit_points[i, variables[j]] - 1)
+            features[i, j + 1] = features[i, parents[j]] * points[i, variables[j]]
     return features
 
 
@@ -27,13 +27,15 @@ class Polynomial(BoxBasis):
     """All monomials up to a total degree, lowest first.
 
     The box is mapped to [−1, 1] beforehand. That spans the same functions as raw powers do, and
-    keeps them apart numerically.
+    keeps them apart numerically. Without the `constant` it is mapped to [0, 1], so that every
+    feature is 0 at `low`.
     """
 
     degree: int = 2
+    constant: bool = True
 
     def __post_init__(self) -> None:
-        self.degree = count("degree", self.degree, 0)
+        self.degree = count("degree", self.degree, 0 if self.constant else 1)
         super().__post_init__()
 
     def _lay_out(self, dimensions: int) -> None:
@@ -48,7 +50,10 @@ class Polynomial(BoxBasis):
         self._variables = np.array([term[-1] for term in terms[1:]], np.int64)
 
     def transform(self, observations: Array) -> FloatArray:
-        return _monomials(self.unit_points(observations), self._parents, self._variables)
+        points = self.unit_points(observations)
+        if self.constant:
+            return _monomials(2 * points - 1, self._parents, self._variables)
+        return _monomials(points, self._parents, self._variables)[:, 1:].copy()
 
 
 @dataclass(eq=False)

@@ -1,7 +1,7 @@
 """A finite model: from a user's arrays, a toy-text env or a simulator."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -30,6 +30,7 @@ from lspi.solvers.bellman import Tables
 from lspi.threads import workers
 
 MAX_PAIRS = 400_000_000
+MAX_OUTCOMES = 1_000_000_000
 _CHUNK_STEPS = 1 << 18
 
 
@@ -216,22 +217,31 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
     pairs = len(states) * math.prod(shape)
     if pairs > MAX_PAIRS:
         raise ValueError(f"{pairs:,} state-action pairs are over the limit of {MAX_PAIRS:,}")
+    chances, noise = simulator.noise_cases()
+    if pairs * len(chances) > MAX_OUTCOMES:
+        raise ValueError(
+            f"{pairs * len(chances):,} outcomes are over the limit of {MAX_OUTCOMES:,}"
+        )
     joint = joint_actions(simulator.action_space)
     index, rewards = RowIndex(states), np.empty((len(states), len(joint)))
-    chunk = max(_CHUNK_STEPS // len(joint), 1)
+    each = len(joint) * len(chances)
+    chunk = min(max(_CHUNK_STEPS // each, 1), len(states))
+    actions = np.concatenate([joint.repeat(len(chances), axis=0)] * chunk)
+    noise = np.tile(noise, (chunk * len(joint), 1))
 
     def rows(first: int) -> Matrix:
-        here = states[first : first + chunk]
-        own = rewards[first : first + chunk].ravel()
-        own[:] = 0
-        total = None
-        for chances, paid, targets in _outcomes(simulator, here, joint, index):
-            own += paid
-            case = sparse.csr_array(
-                (chances, targets, np.arange(len(own) + 1, dtype=np.int32)), (len(own), len(states))
-            )
-            total = case if total is None else total + case
-        return total
+        here = states[first : first + chunk].repeat(each, axis=0)
+        step = simulator.step(here, actions[: len(here)], noise[: len(here)])
+        targets = np.where(step.terminated, 0, index.find(step.states)).astype(np.int32)
+        refuse_rows("a next state", targets < 0, step.states, "is missing from all_states")
+        rewards[first : first + chunk] = (
+            step.rewards.reshape(-1, len(joint), len(chances)) @ chances
+        )
+        going_on = (~step.terminated.reshape(-1, len(chances)) * chances).ravel()
+        starts = np.arange(0, len(here) + 1, len(chances), dtype=np.int32)
+        matrix = sparse.csr_array((going_on, targets, starts), (len(starts) - 1, len(states)))
+        matrix.sum_duplicates()
+        return matrix.copy()  # Lets go of the room that the duplicates took.
 
     firsts = range(0, len(states), chunk)
     # A user's simulator need not be thread-safe.
@@ -249,16 +259,3 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
         simulator.action_space,
         metadata,
     )
-
-
-def _outcomes(
-    simulator: Simulator, states: Array, joint: IntArray, index: RowIndex
-) -> Iterator[tuple[FloatArray, FloatArray, Array]]:
-    """For each noise case and every pair: the chance of going on, expected reward, next state."""
-    actions = np.tile(joint, (len(states), *[1] * (joint.ndim - 1)))
-    states = states.repeat(len(joint), axis=0)
-    for chance, noise in zip(*simulator.noise_cases(), strict=True):
-        step = simulator.step(states, actions, np.tile(noise, (len(states), 1)))
-        targets = np.where(step.terminated, 0, index.find(step.states))
-        refuse_rows("a next state", targets < 0, step.states, "is missing from all_states")
-        yield chance * ~step.terminated, chance * step.rewards, targets.astype(np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lspi.agents.base import Agent, Task
-from lspi.agents.players import TwoPlayerAgent
+from lspi.agents.players import MultiAgent, TwoPlayerAgent
 from lspi.agents.report import Report
 from lspi.arrays import Array, BoolArray, FloatArray, bounded, floats, one_of
 from lspi.planning.model import Model
@@ -64,12 +64,23 @@ class _Solved(Agent):
 class Plan(_Solved):
     __doc__ = _Solved.__doc__
 
-    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
+    def _best(self, observations: Array, masks: BoolArray | None) -> Array:
         values, legal = self._q(observations)
-        task = self.task_
-        best = best_columns(values, legal if masks is None else task.joint_masks(masks))
-        actions = np.column_stack(np.unravel_index(best, task.action_counts)) + task.first_actions
-        return actions.reshape(len(best), *task.action_space.shape or ())
+        return best_columns(values, legal if masks is None else self.task_.joint_masks(masks))
+
+    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
+        return self._best(observations, masks) + self.task_.first_actions[0]
+
+
+class TeamPlan(MultiAgent, Plan):
+    __doc__ = _Solved.__doc__
+    opposed = False
+
+    def _play(
+        self, observations: Array, masks: BoolArray | None, side: str, rng: Generator
+    ) -> Array:
+        best = self._best(observations, masks)
+        return np.column_stack(np.unravel_index(best, self.task_.action_counts))
 
 
 class GamePlan(TwoPlayerAgent, _Solved):
@@ -102,4 +113,6 @@ def solve(
     one_of("method", method, [None, *(planners.GAME_METHODS if is_game else planners.METHODS)])
     with progress_bar(progress, "solve", "iterations") as advance:
         found = planners.plan(model.tables, gamma, method, bounded("tol", tol), advance=advance)
-    return (GamePlan if is_game else Plan)(model, gamma, *found)
+    return (GamePlan if is_game else TeamPlan if model.action_space.shape else Plan)(
+        model, gamma, *found
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lspi.arrays import one_of
-from lspi.recipes import bicycle, chain, games, pendulum
+from lspi.recipes import bicycle, chain, games, pendulum, teams
 from lspi.recipes.experiment import Recipe
 
 __all__ = ["RECIPES", "Recipe", "recipe"]
@@ -18,6 +18,9 @@ RECIPES: dict[str, dict[str, Callable[[str, dict[str, Any]], Recipe]]] = {
     "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi},
     "LSPI/Soccer-v0": {"lspi": games.soccer},
     "LSPI/FlowControl-v0": {"lspi": games.flow_control},
+    "LSPI/SysAdmin-v0": {"lspi": teams.sysadmin},
+    "LSPI/PowerGrid-v0": {"lspi": teams.power_grid},
+    "LSPI/TeamFlowControl-v0": {"lspi": teams.team_flow_control},
 }
 
 

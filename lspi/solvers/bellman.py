@@ -1,6 +1,7 @@
 """Finite MDPs and zero-sum games as arrays, and their Bellman operators."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,6 +86,29 @@ def _follow(
     return values
 
 
+@kernel
+def _reach(starts: Array, targets: Array, actions: int) -> int:
+    reach = 0
+    for state in range((len(starts) - 1) // actions):
+        for entry in range(starts[state * actions], starts[(state + 1) * actions]):
+            reach = max(reach, abs(targets[entry] - state))
+    return reach
+
+
+@kernel
+def _bands(
+    starts: Array, targets: Array, chances: FloatArray, rewards: FloatArray, gamma: float,
+    actions: IntArray, reach: int,
+) -> FloatArray:  # fmt: skip
+    bands = np.zeros((2 * reach + 1, len(actions)))
+    bands[reach] = 1.0
+    for state in range(len(actions)):
+        row = state * rewards.shape[1] + actions[state]
+        for entry in range(starts[row], starts[row + 1]):
+            bands[reach + state - targets[entry], targets[entry]] -= gamma * chances[entry]
+    return bands
+
+
 class Backup(NamedTuple):
     values: FloatArray
     policy: Any
@@ -110,6 +134,15 @@ class Tables:
     @property
     def is_game(self) -> bool:
         return self.rewards.ndim == 3
+
+    @cached_property
+    def reach(self) -> int:
+        """How far apart, in their order, a state and a next state can be."""
+        return _reach(self.transitions.indptr, self.transitions.indices, self.rewards[0].size)
+
+    def bands(self, gamma: float, actions: IntArray) -> FloatArray:
+        """I − γP for a deterministic policy, by diagonals."""
+        return _bands(*self._arrays(), gamma, actions, self.reach)
 
     def _arrays(self) -> tuple[Array, Array, FloatArray, FloatArray]:
         matrix = self.transitions

@@ -47,7 +47,7 @@ def require_dense_fit(size: int) -> None:
         )
 
 
-def _unit_scales(diagonal: FloatArray) -> FloatArray:
+def unit_scales(diagonal: FloatArray) -> FloatArray:
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
 
@@ -107,7 +107,7 @@ class DenseSolver:
         self._gram = gram
         self._blocks = blocks = gram + ridge * np.eye(width) if ridge else gram
         # Slightly shorter later features settle ties by order, where rounding otherwise would.
-        scales = _unit_scales(blocks.diagonal(axis1=1, axis2=2)) / (1 + 1e-7 * np.arange(width))
+        scales = unit_scales(blocks.diagonal(axis1=1, axis2=2)) / (1 + 1e-7 * np.arange(width))
         independent = np.zeros(scales.shape, np.bool_)
         for block, scale, keep in zip(blocks, scales, independent, strict=True):
             unit = (block * scale * scale[:, None]).T
@@ -139,12 +139,12 @@ class DenseSolver:
 
 
 class SparseSolver:
-    """G and C are sparse. The system is made dense only if it is small or mostly full."""
+    """For sparse features. A sparse G and C are made dense only if small or mostly full."""
 
     def __init__(self, gram: Matrix, ridge: float = 0.0) -> None:
         self._gram = gram
         self._shifted = gram + ridge * sparse.eye_array(gram.shape[0]) if ridge else gram
-        scales = _unit_scales(self._shifted.diagonal())
+        scales = unit_scales(self._shifted.diagonal())
         kept = np.flatnonzero(scales)
         # Picks the features in use and scales them.
         self._pick = sparse.csr_array(
@@ -161,7 +161,9 @@ class SparseSolver:
         if not size:
             return Solution(np.zeros(len(target)), True)
         shifted = matrix + _SHIFT * sparse.eye_array(size)
-        if size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
+        if isinstance(shifted, np.ndarray):
+            solve = _lu(shifted)[0]
+        elif size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
             solve = _lu(shifted.toarray(order="C"))[0]
         else:
             from scipy.sparse.linalg import splu

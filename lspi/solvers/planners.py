@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_banded
+from scipy.sparse.linalg import spsolve
 
 from lspi.arrays import FloatArray, IntArray
 from lspi.solvers.bellman import Backup, Tables
@@ -17,7 +19,8 @@ from lspi.solvers.linear_programs import LinearPrograms
 
 _SWEEPS = 40
 """Of the policy's own operator, between backups of modified policy iteration."""
-_DIRECT_STATES = 3000
+_DIRECT_STATES = 600
+_BAND, _BAND_CELLS = 32, 100_000_000
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -28,22 +31,29 @@ class Planned(NamedTuple):
     iterations: int
 
 
-def chain_values(chain: Tables, gamma: float) -> FloatArray:
-    """The values of an MDP with one action, by a direct solve."""
-    from scipy.sparse.linalg import spsolve
+def _is_banded(tables: Tables) -> bool:
+    """Whether states lead only to near neighbours, as in chains, queues and inventories."""
+    return tables.reach <= _BAND and tables.size * tables.reach <= _BAND_CELLS
 
-    system = sparse.eye_array(chain.size) - gamma * chain.transitions
-    if system.nnz > 0.05 * chain.size**2:
-        return np.linalg.solve(system.toarray(), chain.rewards[:, 0])
-    return np.atleast_1d(spsolve(system.tocsc(), chain.rewards[:, 0]))
+
+def _chain_values(tables: Tables, gamma: float, actions: IntArray) -> FloatArray:
+    """A deterministic policy's values, by a direct solve."""
+    rows = np.arange(tables.size) * tables.rewards.shape[1] + actions
+    rewards = tables.rewards.ravel()[rows]
+    if _is_banded(tables):
+        bands = tables.bands(gamma, actions)
+        return solve_banded((tables.reach,) * 2, bands, rewards, True, True, check_finite=False)
+    system = sparse.eye_array(tables.size) - gamma * tables.transitions[rows]
+    if system.nnz > 0.05 * tables.size**2:
+        return np.linalg.solve(system.toarray(), rewards)
+    return spsolve(system.tocsc(), rewards)
 
 
 def _policy_values(tables: Tables, gamma: float, backup: Backup) -> FloatArray:
     if tables.is_game:
         # Against the best reply (Hoffman and Karp). Fixing both sides' strategies can cycle.
         return -plan(tables.against(backup.policy[0], "max"), gamma, start=-backup.values).values
-    rows: IntArray = np.arange(tables.size) * tables.rewards.shape[1] + backup.policy
-    return chain_values(Tables(tables.transitions[rows], tables.rewards.ravel()[rows, None]), gamma)
+    return _chain_values(tables, gamma, backup.policy)
 
 
 def _partial_values(tables: Tables, gamma: float, backup: Backup) -> FloatArray:
@@ -79,7 +89,7 @@ GAME_METHODS = ("value_iteration", "policy_iteration")
 
 
 def usual_method(tables: Tables) -> str:
-    if tables.size <= _DIRECT_STATES:
+    if tables.size <= _DIRECT_STATES or _is_banded(tables):
         return "policy_iteration"
     return "value_iteration" if tables.is_game else "modified_policy_iteration"
 

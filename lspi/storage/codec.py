@@ -15,11 +15,17 @@ from lspi.arrays import Array
 TYPES = {
     "Dataset": "lspi.data.dataset",
     "Mirror": "lspi.data.mirror",
-    **dict.fromkeys(["LSPI", "MinimaxLSPI", "Report", "Iteration"], "lspi.agents"),
-    **dict.fromkeys(["Model", "Plan", "GamePlan"], "lspi.planning"),
+    **dict.fromkeys(
+        ["LSPI", "MinimaxLSPI", "TeamLSPI", "TeamMinimaxLSPI", "Report", "Iteration"], "lspi.agents"
+    ),
+    **dict.fromkeys(["Model", "Plan", "GamePlan", "TeamPlan"], "lspi.planning"),
     **dict.fromkeys(
         [
             "BicycleBasis",
+            "Bins",
+            "Factor",
+            "Factored",
+            "Imbalance",
             "Fourier",
             "Function",
             "Polynomial",

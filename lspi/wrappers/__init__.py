@@ -3,6 +3,6 @@
 from lspi.wrappers.parallel_recorder import ParallelRecorder
 from lspi.wrappers.recorder import Recorder
 from lspi.wrappers.vector_recorder import VectorRecorder
-from lspi.wrappers.views import FixedOpponent
+from lspi.wrappers.views import FixedOpponent, JointAction
 
-__all__ = ["FixedOpponent", "ParallelRecorder", "Recorder", "VectorRecorder"]
+__all__ = ["FixedOpponent", "JointAction", "ParallelRecorder", "Recorder", "VectorRecorder"]

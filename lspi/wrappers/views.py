@@ -88,3 +88,14 @@ class FixedOpponent(_SideEnv):
         self._opponent = side_policy(
             opponent, self._roles, other_side(side), self.observation_space
         )
+
+
+class JointAction(_SideEnv):
+    """A team as one agent with a MultiDiscrete action. The reward is the mean over the team."""
+
+    def __init__(self, env: Any) -> None:
+        view = JointView(env)
+        if view.maximisers not in (None, view.agents):
+            raise ValueError("this env has opposed sides: use FixedOpponent")
+        super().__init__(view, Roles(view.agents, view.agents, view.action_space), "max")
+        self.action_space = view.action_space

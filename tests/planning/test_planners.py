@@ -12,7 +12,7 @@ from lspi.features import Polynomial, Tabular
 from lspi.planning import Model, policy_values, project
 from lspi.solvers import solve_matrix_games
 from lspi.solvers.planners import GAME_METHODS, METHODS
-from tests.helpers import optimal_q, random_mdp, seeds
+from tests.helpers import chain_model, optimal_q, random_mdp, seeds
 
 SOCCER, FLOW = "LSPI/Soccer-v0", "LSPI/FlowControl-v0"
 
@@ -60,6 +60,15 @@ def test_the_reference_values(method):
     assert plan.strategy(plan.states)[:, 1].tolist() == [1] * 28 + [0] * 73
     assert plan.strategy(plan.states, "min")[:, 1].all()
     assert lspi.exploitability(None, FLOW) / -plan.start_value == approx(0.0205, abs=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_long_chain_in_order_and_shuffled(method):
+    transitions, rewards = chain_model(200, [30, 150])
+    truth = optimal_q(transitions, rewards, 0.9).max(axis=1)
+    for order in (np.arange(200), np.random.default_rng(0).permutation(200)):
+        model = transitions[order][:, :, order], rewards[order]
+        assert lspi.solve(model, gamma=0.9, method=method).values == approx(truth[order], abs=1e-10)
 
 
 def test_the_contested_server_has_a_real_choice():

@@ -68,6 +68,11 @@ class LeastSquaresAgent(Agent):
     def _basis(self) -> Basis:
         return as_basis(self.features, self.seed)
 
+    def _fitted_basis(self, data: Dataset, task: Task) -> Basis:
+        if self.features is None:
+            return choose_basis(data, np.random.default_rng(self.seed or 0))
+        return self._basis().fit(data)
+
     def _augmented(self, dataset: Dataset) -> Dataset:
         return dataset
 
@@ -87,12 +92,8 @@ class LeastSquaresAgent(Agent):
                 f"terminated, row {data.terminated.argmax()}: average_reward has no meaning for "
                 "data with endings"
             )
-        if self.features is None:
-            basis = choose_basis(data, np.random.default_rng(self.seed or 0))
-        else:
-            basis = self._basis().fit(data)
         return task, open_problem(
-            self._layout_for(basis, task, data.observations),
+            self._layout_for(self._fitted_basis(data, task), task, data.observations),
             data,
             task.gamma,
             ridge=self.ridge,

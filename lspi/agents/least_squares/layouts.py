@@ -2,6 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +22,9 @@ from lspi.agents.least_squares.shards import (
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.features.basis import MAX_SPARSE_FEATURES, Basis
+from lspi.features.factored import Factored
 from lspi.solvers.linear import DenseSolver, Solver, SparseSolver, require_dense_fit
+from lspi.threads import Mapper
 
 
 class Layout(ABC):
@@ -38,7 +44,24 @@ class Layout(ABC):
         self.width: int = example.shape[-1]
         self.actions = math.prod(task.action_counts.tolist())
 
-    def action_indices(self, actions: Array) -> IntArray:
+    @property
+    def shard_rows(self) -> int:
+        """Enough rows to dwarf a shard's own k × k sums."""
+        return max(16_384, 4 * self.size * self.actions)
+
+    def total(self, parts: Sequence[Matrix], run: Mapper) -> Matrix:
+        """The sum of the shards' matrices."""
+        return reduce(add, parts)
+
+    def as_products(self, matrix: Matrix) -> Matrix:
+        """A sparse k × k matrix, in the form that the shards' products have."""
+        return matrix if self.is_sparse else matrix.toarray()
+
+    def magnitudes(self, features: Matrix) -> FloatArray:
+        """Σ |feature| for each row."""
+        return abs(features).sum(axis=1).reshape(features.shape[0], -1).sum(axis=1)
+
+    def action_indices(self, actions: Array) -> Any:
         task = self._task
         if actions.ndim == 1:
             return actions - task.first_actions[0]
@@ -57,7 +80,7 @@ class Layout(ABC):
         """The actions that a greedy policy may take; None if all."""
         return masks
 
-    def solver(self, gram: Matrix, ridge: float) -> Solver:
+    def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
         return DenseSolver(gram, ridge)
 
     @abstractmethod
@@ -116,7 +139,7 @@ class Blocks(Layout):
             rank = np.where(masks, rank, -1)
         return rank == rank.max(axis=1, keepdims=True)
 
-    def solver(self, gram: Matrix, ridge: float) -> Solver:
+    def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
         diagonal = gram.diagonal() if self.is_sparse else gram.diagonal(axis1=1, axis2=2)
         self.touched = None if diagonal.all() else diagonal.ravel() > 0
         return (SparseSolver if self.is_sparse else DenseSolver)(gram, ridge)
@@ -149,6 +172,8 @@ class Shared(Layout):
 
 
 def layout_for(basis: Basis, task: Task, observations: Array) -> Layout:
+    if isinstance(basis, Factored):
+        raise ValueError("factors are for TeamLSPI and TeamMinimaxLSPI")
     # Two rows, since a function that squeezes its result would garble one.
     example = basis.transform(observations[[0, -1]])
     return (Shared if example.ndim == 3 else Blocks)(basis, task, example)

@@ -1,10 +1,9 @@
 """One dataset's least-squares system, ready to be solved for any policy."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
-from operator import add, is_not
+from operator import is_not
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,23 +19,21 @@ from lspi.threads import Mapper, serial_blas, workers
 Chooser: TypeAlias = Callable[[int, Shard], Array]
 """A policy: from a shard's number and the shard to its choice."""
 
-_SHARD_ROWS = 16_384
+_CHECKED_ROWS = 16_384
 _MOST_SHARDS = 16
 
 
 def _cuts(rows: int, layout: Layout) -> list[slice]:
-    """A power of two of equal parts, each large enough to dwarf its own k × k sums."""
-    most = min(rows // max(_SHARD_ROWS, 4 * layout.size * layout.actions), _MOST_SHARDS)
+    """A power of two of equal parts."""
+    most = min(rows // layout.shard_rows, _MOST_SHARDS)
     parts = 1 << max(most.bit_length() - 1, 0)
     return [slice(rows * i // parts, rows * (i + 1) // parts) for i in range(parts)]
 
 
-def _total(parts: Iterable[Any]) -> Any:
-    return reduce(add, parts)
-
-
 def _all_finite(matrix: Matrix) -> bool:
-    return math.isfinite((matrix if isinstance(matrix, np.ndarray) else matrix.data).sum())
+    if not isinstance(matrix, np.ndarray):  # Sparse, or known only by its products.
+        matrix = matrix @ np.ones(matrix.shape[1])
+    return math.isfinite(matrix.sum())
 
 
 class Problem:
@@ -57,10 +54,11 @@ class Problem:
             return shard, *shard.moments()
 
         self.shards, grams, targets = zip(*run(prepare, cuts), strict=True)
-        gram, self._target = _total(grams), _total(targets)
+        self._target: Any
+        gram, self._target = layout.total(grams, run), sum(targets)
         if not (_all_finite(gram) and _all_finite(self._target)):
             self._blame_features("observations")
-        self._solver = layout.solver(gram, ridge)
+        self._solver = layout.solver(gram, ridge, self.shards)
         self.norm = self._solver.norm
         self._parts: list[Matrix] = []
         self.reference: FloatArray | None = None
@@ -79,10 +77,10 @@ class Problem:
             )
             if reference.count_nonzero() and (pair.weights is None or pair.weights[0]):
                 break
-        totals = _total(shard.feature_sum(shard.weights) for shard in self.shards)
+        totals: Any = sum(shard.feature_sum(shard.weights) for shard in self.shards)
         shift = sparse.csr_array(totals[:, None]) @ reference
         self.reference = reference.toarray()[0]
-        self._shift = shift if layout.is_sparse else shift.toarray()
+        self._shift = layout.as_products(shift)
 
     def products(self, choose: Chooser) -> Matrix:
         """C, under the policy that `choose` describes: the same object if that is unchanged."""
@@ -92,7 +90,7 @@ class Problem:
 
         parts = list(self._run(part, range(len(self.shards))))
         if not self._parts or any(map(is_not, parts, self._parts)):
-            total = _total(parts)
+            total = self.layout.total(parts, self._run)
             self._parts = parts
             self._products = total if self.reference is None else total - self._shift
         return self._products
@@ -109,9 +107,9 @@ class Problem:
 
     def _blame_features(self, field: str) -> None:
         observations = getattr(self.data, field)
-        for start in range(0, len(observations), _SHARD_ROWS):
-            features = self.layout.features(observations[start : start + _SHARD_ROWS])
-            sizes = abs(features).sum(axis=1).reshape(features.shape[0], -1).sum(axis=1)
+        for start in range(0, len(observations), _CHECKED_ROWS):
+            features = self.layout.features(observations[start : start + _CHECKED_ROWS])
+            sizes = self.layout.magnitudes(features)
             if len(bad := np.flatnonzero(~(sizes < 1e150))):
                 raise ValueError(
                     f"features of {field}, row {start + bad[0]}: not finite, or too large to square"

@@ -59,7 +59,7 @@ class Shard(ABC):
         if self.merges_next_states:
             self.next_rows, self.successors = _next_state_groups(data)
         self.next_features = layout.features(data.next_observations[self.next_rows])
-        self._next_masks = None if masks is None else masks[self.next_rows]
+        self.next_masks = None if masks is None else masks[self.next_rows]
         self._data = data
         self._allowed: tuple[BoolArray | None] | None = None
 
@@ -67,15 +67,15 @@ class Shard(ABC):
     def distinct_next(self) -> tuple[Matrix, BoolArray | None, IntArray | slice]:
         """Features and masks of the distinct next states, and the index that spreads them back."""
         if self.merges_next_states:
-            return self.next_features, self._next_masks, slice(None)
+            return self.next_features, self.next_masks, slice(None)
         firsts, group = _next_state_groups(self._data)
-        masks = None if self._next_masks is None else self._next_masks[firsts]
+        masks = None if self.next_masks is None else self.next_masks[firsts]
         return self.next_features[firsts], masks, group
 
     def next_allowed(self) -> BoolArray | None:
         # Not in the constructor: which actions have support is known only once all are summed.
         if self._allowed is None:
-            self._allowed = (self.layout.allowed(self.next_features, self._next_masks),)
+            self._allowed = (self.layout.allowed(self.next_features, self.next_masks),)
         return self._allowed[0]
 
     def greedy(self, weights: FloatArray) -> IntArray:

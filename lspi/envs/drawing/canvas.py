@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lspi.arrays import Array
 
-Point: TypeAlias = tuple[float, float]
+Point: TypeAlias = tuple[float, float] | Array
 
 INK, GREY, PALE = "#222222", "#999999", "#e8e8e8"
 BLUE, ORANGE, GREEN, RED, GOLD = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#f0e442"

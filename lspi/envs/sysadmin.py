@@ -1,0 +1,154 @@
+"""A network of machines that fail, each with an agent that can reboot it (thesis §9.5)."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement, pairwise
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, count, integers, one_of
+from lspi.compiled import inlined, kernel
+from lspi.envs.domain import Domain, require_within
+from lspi.envs.parallel import DomainParallelEnv
+
+GOOD, FAULTY, DEAD = range(3)
+IDLE, LOADED, DONE = range(3)
+# The parameters: three chances by status, twice; a job's chance of arriving; then the graph.
+_WORSEN, _PRESSURE, _FINISH, _ARRIVE, _GRAPH = 0, 3, 6, 9, 10
+
+
+@inlined
+def _advance(
+    parameters: FloatArray, state: Array, actions: IntArray, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    done = 0.0
+    for i in range(len(actions)):
+        first, last = int(parameters[_GRAPH + i]), int(parameters[_GRAPH + i + 1])
+        pressure = 0.0
+        for at in range(first, last):
+            pressure += parameters[_PRESSURE + (state[2 * int(parameters[at])] & 3)]
+        status, load, running = state[2 * i], state[2 * i + 1], 1 - actions[i]
+        risk = parameters[_WORSEN + status] + pressure / max(last - first, 1)
+        chance = parameters[_ARRIVE] if load == IDLE else parameters[_FINISH + status]
+        works = running * (status != DEAD) * (load != DONE)
+        state[2 * i + 1] = works * (load + (noise[2 * i + 1] < chance))
+        done += state[2 * i + 1] == DONE
+        # The new status waits in the upper bits until every machine has seen the old one.
+        state[2 * i] |= running * min(status + (noise[2 * i] < risk), DEAD) << 2
+    for i in range(len(actions)):
+        state[2 * i] >>= 2
+    return done, False, False
+
+
+@kernel
+def _advance_all(
+    parameters: FloatArray, actions: IntArray, noise: FloatArray, states: Array,
+    rewards: FloatArray, ended: BoolArray, successes: BoolArray,
+) -> None:  # fmt: skip
+    for i in range(len(states)):
+        rewards[i], ended[i], successes[i] = _advance(parameters, states[i], actions[i], noise[i])
+
+
+def _ring(machines: Sequence[int]) -> list[tuple[int, int]]:
+    return list(pairwise([*machines, *machines[:1]]))
+
+
+def _star(n: int) -> list[tuple[int, int]]:
+    return [(0, i) for i in range(1, n)]
+
+
+TOPOLOGIES: dict[str, Callable[[int], list[tuple[int, int]]]] = {
+    "chain": lambda n: list(pairwise(range(n))),
+    "ring": lambda n: _ring(range(n)),
+    "star": _star,
+    "ring_of_rings": lambda n: (
+        _ring(range(0, n, 3))
+        + [edge for i in range(0, n, 3) for edge in _ring(range(n)[i : i + 3])]
+    ),
+    "ring_and_star": lambda n: _star(n) + _ring(range(1, n)),
+}
+
+
+class SysAdmin(Domain):
+    """`machine_i` keeps its machine running (action 0) or reboots it to (good, idle) (action 1).
+
+    - State: status (good, faulty, dead) and load (idle, loaded, done) of each machine in turn.
+      All start good and idle.
+    - `topology`: a name in `TOPOLOGIES`, or (parent, child) pairs. `two_way` adds each reverse.
+    - Status: good turns faulty, and faulty dead, with the chances in `failure` plus the mean over
+      the machine's parents of 0 for a good one and `pressure` for a faulty or dead one.
+    - Load, by the current status: a job arrives with chance `arrival`, and is done with the chance
+      in `completion` for a good or faulty machine. Done turns idle; a dead machine is idle.
+    - Reward: the number of jobs done, for everyone; each agent's own is `info["local_reward"]`.
+      It never terminates. γ = 0.95.
+    """
+
+    advance = staticmethod(_advance)
+    advance_all = staticmethod(_advance_all)
+    gamma = 0.95
+
+    def __init__(
+        self,
+        n_machines: int | None = None,
+        topology: Any = "ring",
+        two_way: bool = False,
+        failure: Sequence[float] = (0.4, 0.1),
+        pressure: Sequence[float] = (0.2, 0.5),
+        arrival: float = 0.6,
+        completion: Sequence[float] = (0.9, 0.6),
+    ) -> None:
+        if isinstance(topology, str):
+            n = count("n_machines", 10 if n_machines is None else n_machines)
+            name = topology.lower().replace(" ", "_").replace("-", "_")
+            topology = TOPOLOGIES[one_of("topology", name, TOPOLOGIES)](n)
+        else:
+            n = count("n_machines", np.max(topology) + 1 if n_machines is None else n_machines)
+        edges = integers("topology", topology)
+        if edges.size and edges.shape[1:] != (2,):
+            raise ValueError(f"topology must be (parent, child) pairs, not shape {edges.shape}")
+        edges = edges.reshape(-1, 2)
+        require_within("topology", edges, np.zeros(2, np.int64), np.full(2, n - 1))
+        if one_of("two_way", two_way, [True, False]):
+            edges = np.vstack([edges, edges[:, ::-1]])
+        by_child = np.unique(edges[edges[:, 0] != edges[:, 1], ::-1], axis=0)
+        self.n_machines, self.edges = n, by_child[:, ::-1]
+        starts = _GRAPH + n + 1 + np.searchsorted(by_child[:, 0], np.arange(n + 1))
+        self.parameters = np.array(
+            [
+                *self.chance_pair("failure", failure), 0,
+                0, *self.chance_pair("pressure", pressure),
+                *self.chance_pair("completion", completion), 0,
+                bounded("arrival", arrival, 0, 1), *starts, *by_child[:, 1],
+            ]
+        )  # fmt: skip
+        self.agents = self.maximisers = [f"machine_{i}" for i in range(n)]
+        self.noise_size = 2 * n
+        self.set_whole_states(np.full(2 * n, 2, np.int8))
+        self.action_space = spaces.MultiDiscrete([2] * n)
+
+    def start(self, count: int, rng: np.random.Generator) -> Array:
+        return np.zeros((count, 2 * self.n_machines), np.int8)
+
+    def start_chances(self, states: Array) -> FloatArray:
+        return np.where(states.any(axis=1), 0.0, 1.0)
+
+    def local_rewards(self, next_states: Array) -> FloatArray:
+        return 1.0 * (next_states[:, 1::2] == DONE)
+
+    def noise_cases(self) -> tuple[FloatArray, FloatArray]:
+        chances, thresholds = self.parameters, []
+        for parents in np.bincount(self.edges[:, 1], minlength=self.n_machines):
+            mixes = combinations_with_replacement(chances[_PRESSURE:_FINISH], parents)
+            means = [sum(mix) / max(parents, 1) for mix in mixes]
+            thresholds += [np.add.outer(means, chances[:DEAD]).ravel(), chances[_FINISH:_GRAPH]]
+        return self.cases_between(*thresholds)
+
+    def all_states(self) -> Array:
+        return self.state_grid()
+
+
+class SysAdminEnv(DomainParallelEnv):
+    __doc__ = SysAdmin.__doc__
+    rules = SysAdmin
+    env_id = "LSPI/SysAdmin-v0"

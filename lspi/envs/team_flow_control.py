@@ -1,0 +1,104 @@
+"""Routers try to keep buffers level, against servers that may be hostile (thesis §9.9)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, count, one_of
+from lspi.compiled import inlined, kernel
+from lspi.envs.domain import Domain
+from lspi.envs.parallel import DomainParallelEnv
+
+WIRING = (
+    (0, 1), (0, 1, 2), (2, 3), (2, 3, 4), (4, 5), (4, 5, 6), (6, 7), (7, 8, 9), (8, 9), (9, 0),
+)  # fmt: skip
+_FILLS = {"random": None, "empty": 0.0, "half": 0.5, "full": 1.0}
+
+
+@inlined
+def _advance(
+    parameters: Any, state: IntArray, actions: IntArray, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    starts, servers, chances, capacity, spread = parameters
+    routers = len(starts) - 1
+    for router in range(routers):
+        server = servers[starts[router] + actions[router]]
+        at = starts[router]
+        while state[server] == capacity and at < starts[router + 1]:
+            server, at = servers[at], at + 1
+        state[server] += (noise[router] < chances[2]) & (state[server] < capacity)
+    fullest, emptiest = 0, capacity
+    for server in range(len(state)):
+        agent = routers + server
+        state[server] -= (noise[agent] < chances[actions[agent]]) & (state[server] > 0)
+        fullest, emptiest = max(fullest, state[server]), min(emptiest, state[server])
+    return 1.0 * (fullest - emptiest <= spread), False, False
+
+
+@kernel
+def _advance_all(
+    parameters: Any, actions: IntArray, noise: FloatArray, states: IntArray,
+    rewards: FloatArray, ended: BoolArray, successes: BoolArray,
+) -> None:  # fmt: skip
+    for i in range(len(states)):
+        rewards[i], ended[i], successes[i] = _advance(parameters, states[i], actions[i], noise[i])
+
+
+class TeamFlowControl(Domain):
+    """Each `router_i` maximises and each `server_j` minimises. `wiring[i]` lists i's servers.
+
+    - State: each server's buffer length, up to `capacity`. `start` is "random", "empty", "half" or
+      "full".
+    - Routers act first, in order. With chance `arrival` one gets a job, and sends it down the link
+      that its action picks; if that buffer is full, to the first in its list with room.
+    - Servers then finish a job with the chance in `service`: action 0 is slow, 1 is fast.
+    - Reward: 1 if the fullest and emptiest buffers then differ by at most `spread` jobs. It never
+      terminates. γ = 0.99.
+    """
+
+    advance = staticmethod(_advance)
+    advance_all = staticmethod(_advance_all)
+    gamma = 0.99
+
+    def __init__(
+        self,
+        wiring: Sequence[Sequence[int]] = WIRING,
+        start: str = "random",
+        capacity: int = 10,
+        arrival: float = 0.75,
+        service: Sequence[float] = (0.5, 1.0),
+        spread: int = 2,
+    ) -> None:
+        self.wiring = [[count("a server in wiring", j, 0) for j in links] for links in wiring]
+        if not self.wiring or not all(0 < len(set(links)) == len(links) for links in self.wiring):
+            raise ValueError("wiring must give each router one or more different servers")
+        self.capacity, self._fill = (
+            count("capacity", capacity),
+            _FILLS[one_of("start", start, _FILLS)],
+        )
+        self.n_servers = max(map(max, self.wiring)) + 1
+        self.parameters = (
+            np.cumsum([0, *map(len, self.wiring)]),
+            np.concatenate(self.wiring),
+            np.array([*self.chance_pair("service", service), bounded("arrival", arrival, 0, 1)]),
+            self.capacity,
+            count("spread", spread, 0),
+        )
+        self.maximisers = [f"router_{i}" for i in range(len(self.wiring))]
+        self.agents = [*self.maximisers, *(f"server_{j}" for j in range(self.n_servers))]
+        self.noise_size = len(self.agents)
+        self.set_whole_states(np.full(self.n_servers, self.capacity))
+        self.action_space = spaces.MultiDiscrete([*map(len, self.wiring), *[2] * self.n_servers])
+
+    def start(self, count: int, rng: np.random.Generator) -> Array:
+        if self._fill is None:
+            return rng.integers(self.capacity + 1, size=(count, self.n_servers))
+        return np.full((count, self.n_servers), int(self._fill * self.capacity))
+
+
+class TeamFlowControlEnv(DomainParallelEnv):
+    __doc__ = TeamFlowControl.__doc__
+    rules = TeamFlowControl
+    env_id = "LSPI/TeamFlowControl-v0"

@@ -1,0 +1,76 @@
+"""The factored bases of the three network domains. Each function takes the env."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from lspi.arrays import Array, FloatArray, one_of
+from lspi.features.basis import Basis, as_points
+from lspi.features.factored import Factor
+from lspi.features.indicators import Bins, Tabular
+from lspi.features.smooth import Polynomial
+
+
+def _table(values: int, columns: int) -> Tabular:
+    return Tabular(list(product(range(values), repeat=columns)))
+
+
+def sysadmin_basis(env: Any, kind: str = "single") -> list[Factor]:
+    """ "single": 18 indicators a machine, of its state and action. "pair": also 81 an edge."""
+    network, machine, pair = env.unwrapped.simulator, _table(3, 2), _table(3, 4)
+    factors = [Factor(name, machine, [2 * i, 2 * i + 1]) for i, name in enumerate(network.agents)]
+    if one_of("kind", kind, ["single", "pair"]) == "pair":
+        edges = np.unique(np.sort(network.edges), axis=0)
+        factors += [Factor([], pair, [2 * a, 2 * a + 1, 2 * b, 2 * b + 1]) for a, b in edges]
+    return factors
+
+
+def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
+    """ "NoComm": each agent sees whether its resistor is lowest, between or highest.
+
+    "PairComm": the two ends of a link also share one factor. "levels" is ours: a link's agents see
+    its exact level, and the state's value has a term for every two links that meet.
+    """
+    grid, coarse = env.unwrapped.simulator, Bins([0.5, 4.5])
+    links = list(enumerate(grid.voters))
+    if one_of("kind", kind, ["NoComm", "PairComm", "levels"]) == "NoComm":
+        return [Factor(agent, coarse, [link]) for link, agents in links for agent in agents]
+    if kind == "PairComm":
+        return [Factor(agents, coarse, [link]) for link, agents in links]
+    return [Factor(agents, _table(6, 1), [link]) for link, agents in links]
+
+
+@dataclass(eq=False)
+class Imbalance(Basis):
+    """1, d and d², where d is how far one buffer is above the mean of all."""
+
+    server: int
+
+    def transform(self, observations: Array) -> FloatArray:
+        lengths = as_points(observations)
+        return np.vander(lengths[:, self.server] - lengths.mean(axis=1), 3, increasing=True)
+
+
+def team_flow_basis(env: Any, kind: str = "BFL") -> list[Factor]:
+    """ "BFL": a factor for each link. "BFR": one for each router with all its servers.
+
+    Both are quadratic in those servers' loads. "grouped" is ours: a factor for each server with
+    all the routers that feed it, in that buffer's distance from the mean.
+    """
+    network = env.unwrapped.simulator
+    routers, servers = network.maximisers, network.agents[len(network.wiring) :]
+    wiring = list(zip(routers, network.wiring, strict=True))
+    if one_of("kind", kind, ["BFL", "BFR", "grouped"]) == "grouped":
+        return [
+            Factor([*(router for router, links in wiring if j in links), server], Imbalance(j))
+            for j, server in enumerate(servers)
+        ]
+    if kind == "BFL":
+        wiring = [(router, [j]) for router, links in wiring for j in links]
+    loads = Polynomial(2, constant=False, low=0, high=network.capacity)
+    return [
+        Factor([], Polynomial(0, low=0, high=1), [0]),
+        *(Factor([router, *(servers[j] for j in links)], loads, links) for router, links in wiring),
+    ]

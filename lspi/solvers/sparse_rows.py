@@ -1,0 +1,109 @@
+"""Kernels for factored features: a few active entries a row, whose values may all be 1.
+
+SciPy would store those ones, which triples the memory of a large team's indicators.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lspi.arrays import Array, FloatArray, IntArray
+from lspi.compiled import kernel, vectorised
+
+
+class Rows(NamedTuple):
+    """A CSR matrix. `values` is None if they are all 1."""
+
+    starts: IntArray
+    columns: Array
+    values: FloatArray | None
+
+
+class Shapes(NamedTuple):
+    """Factor f has a block of `widths[f]` weights for each cell of its table."""
+
+    widths: IntArray
+    weight_starts: IntArray
+    table_starts: IntArray
+
+
+@kernel
+def factor_tables(
+    shapes: Shapes, factors: IntArray, active: Array, values: FloatArray | None, weights: FloatArray
+) -> FloatArray:
+    """Each factor's part of Q. Slot s holds feature `active[i, s]` of `factors[s]`, or -1."""
+    tables = np.zeros((len(active), shapes.table_starts[-1]))
+    for i in range(len(active)):
+        for slot in range(len(factors)):
+            if active[i, slot] >= 0:
+                f = np.uint64(factors[slot])
+                value = 1.0 if values is None else values[i, slot]
+                at = shapes.weight_starts[f] + active[i, slot]
+                for cell in range(shapes.table_starts[f], shapes.table_starts[f + np.uint64(1)]):
+                    tables[i, np.uint64(cell)] += value * weights[np.uint64(at)]
+                    at += shapes.widths[f]
+    return tables
+
+
+@kernel
+def expand(
+    shapes: Shapes, factors: IntArray, active: Array, values: FloatArray | None,
+    chances: FloatArray, columns: Array, amounts: FloatArray | None,
+) -> IntArray:  # fmt: skip
+    """Write the expected features under the cells' `chances` as CSR, and return the row starts."""
+    starts, count = np.zeros(len(active) + 1, np.int64), np.uint64(0)
+    for i in range(len(active)):
+        for slot in range(len(factors)):
+            value = 1.0 if values is None else values[i, slot]
+            if active[i, slot] >= 0 and value != 0:
+                f = np.uint64(factors[slot])
+                at = shapes.weight_starts[f] + active[i, slot]
+                for cell in range(shapes.table_starts[f], shapes.table_starts[f + np.uint64(1)]):
+                    columns[count] = at  # Written always, and kept only if it has a chance.
+                    if amounts is not None:
+                        amounts[count] = value * chances[i, np.uint64(cell)]
+                    count += np.uint64(chances[i, np.uint64(cell)] != 0)
+                    at += shapes.widths[f]
+        starts[i + 1] = count
+    return starts
+
+
+@vectorised
+def times(starts: IntArray, columns: Array, values: FloatArray | None, v: FloatArray) -> FloatArray:
+    result = np.empty(len(starts) - 1)
+    for i in range(len(result)):
+        total = 0.0
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += v[columns[at]] if values is None else v[columns[at]] * values[at]
+        result[i] = total
+    return result
+
+
+@kernel
+def transposed_times(
+    starts: IntArray, columns: Array, values: FloatArray | None, v: FloatArray, size: int
+) -> FloatArray:
+    result = np.zeros(size)
+    for i in range(len(v)):
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            result[columns[at]] += v[i] if values is None else v[i] * values[at]
+    return result
+
+
+@kernel
+def outer_sum(
+    starts: IntArray, columns: Array, values: FloatArray | None, factors: FloatArray,
+    right_starts: IntArray, right_columns: Array, right_values: FloatArray | None, size: int,
+) -> FloatArray:  # fmt: skip
+    """Σ factor · outer(left row, right row), dense."""
+    result = np.zeros((size, size))
+    for i in range(len(factors)):
+        for at in range(
+            np.uint64(starts[i]), np.uint64(starts[i + 1]) if factors[i] else np.uint64(0)
+        ):
+            row, scaled = result[columns[at]], factors[i] * (1.0 if values is None else values[at])
+            for to in range(np.uint64(right_starts[i]), np.uint64(right_starts[i + 1])):
+                row[right_columns[to]] += (
+                    scaled if right_values is None else scaled * right_values[to]
+                )
+    return result
