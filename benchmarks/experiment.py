@@ -1,14 +1,27 @@
 """A declared experiment, and its stored rows: one for each setting and seed."""
 
 import csv
+import resource
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).parent / "results"
 SCORING = 10**6
 """Added to a run's seed for its evaluation."""
+
+
+def peak_gigabytes() -> float:
+    """Of this process so far, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        return fresh.submit(function, *arguments).result()
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,8 @@ class Experiment:
     runs: int
     formats: dict[str, str]
     """The measures to show, and the format of each."""
+    curves: tuple[str, str, dict[str, float]] | None = None
+    """For a picture: the argument along x, which ends each label; the measure; and level lines."""
 
     def seeds(self, runs: int) -> range:
         """Settings were tuned on seeds from 1,000 up, so reported seeds stay below."""

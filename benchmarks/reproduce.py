@@ -18,6 +18,7 @@ from benchmarks.experiment import RESULTS, Experiment
 from benchmarks.experiments import EXPERIMENTS
 from lspi.agents import ConvergenceWarning
 from lspi.intervals import Estimate, mean_interval
+from lspi.plots import learning_curve
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 INTRODUCTION = """# Results
@@ -72,6 +73,20 @@ def section(experiment: Experiment, folder: Path) -> str:
     return f"## {experiment.title}\n\n{experiment.method.strip()}\n\n{body}\n"
 
 
+def draw(experiment: Experiment) -> None:
+    if experiment.curves is None or not (rows := experiment.stored(RESULTS)):
+        return
+    argument, measure, levels = experiment.curves
+    amounts = sorted({setting[argument] for setting in experiment.settings.values()})
+    scores: dict[str, list[list[float]]] = {}
+    for label in experiment.settings:
+        runs = [float(row[measure]) for row in rows if row["setting"] == label]
+        scores.setdefault(label.rpartition(",")[0], []).append(runs)
+    scores |= {name: [[level]] * len(amounts) for name, level in levels.items()}
+    path = PAGE.parent / "images" / f"{experiment.name}.png"
+    learning_curve(amounts, scores, x_label=argument, y_label=measure, path=path)
+
+
 def main() -> None:
     known = {experiment.name: experiment for experiment in EXPERIMENTS}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -85,6 +100,8 @@ def main() -> None:
             complete(known[name], folder, arguments.runs or known[name].runs, arguments.jobs)
             print(section(known[name], folder))
     if not arguments.runs:
+        for experiment in EXPERIMENTS:
+            draw(experiment)
         sections = [section(experiment, RESULTS) for experiment in EXPERIMENTS]
         PAGE.write_text("\n".join([INTRODUCTION, *sections]), encoding="utf-8")
 

@@ -1,14 +1,11 @@
 """Soccer and flow control."""
 
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from multiprocessing import get_context
 from typing import Any
 
 import lspi
-from benchmarks.experiment import SCORING, Experiment
+from benchmarks.experiment import SCORING, Experiment, in_fresh_process, peak_gigabytes
 from lspi.features import SoccerBasis, Tabular
 from lspi.roles import SIDES
 
@@ -62,7 +59,7 @@ def _solve_forty(seed: int) -> dict[str, float]:
     start = time.perf_counter()
     best = _optimal(40)
     seconds = time.perf_counter() - start
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    gigabytes = peak_gigabytes()
     agent = _player(8, 2000, seed)
     loss, uniform = (lspi.exploitability(player, best) for player in (agent, None))
     return _match(40, agent, best, seed) | {
@@ -75,8 +72,7 @@ def _solve_forty(seed: int) -> dict[str, float]:
 
 
 def forty(seed: int) -> dict[str, float]:
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # For its own peak memory.
-        return fresh.submit(_solve_forty, seed).result()
+    return in_fresh_process(_solve_forty, seed)
 
 
 def flow(seed: int, episodes: int, constants: str = "thesis") -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Groups of timings, in the order of the performance page. A docstring is its section's text."""
 
-from benchmarks.timings import envs, fits, games, startup
+from benchmarks.timings import envs, fits, games, startup, teams
 
 GROUPS = [
     fits.given_features,
@@ -11,5 +11,7 @@ GROUPS = [
     games.matrix_games,
     games.planners,
     games.two_player_games,
+    teams.teams,
+    teams.team_games,
     startup.startup,
 ]

@@ -135,6 +135,11 @@ class PowerGrid(Domain):
             raise ValueError("grid must have exactly the keys providers, customers and links")
         self.providers, self.customers = dict(layout["providers"]), dict(layout["customers"])
         self.links = [tuple(link) for link in layout["links"]]
+        self.layout = {
+            "providers": self.providers,
+            "customers": self.customers,
+            "links": self.links,
+        }
         terminals = [*self.customers, *self.providers]
         named = dict.fromkeys(node for link in self.links for node in link)
         self.distributors = [node for node in named if node not in terminals]
@@ -192,9 +197,12 @@ class PowerGrid(Domain):
     def costs(self, states: Any) -> FloatArray:
         """The shortfall of each setting while it is kept."""
         rows = len(states)
-        return 0 - self.step(
-            states, np.ones((rows, len(self.agents)), np.int64), np.zeros((rows, 0))
-        ).rewards
+        return (
+            0
+            - self.step(
+                states, np.ones((rows, len(self.agents)), np.int64), np.zeros((rows, 0))
+            ).rewards
+        )
 
     def best_setting(self) -> tuple[IntArray, float]:
         """The levels with the least shortfall, and that shortfall, by trying every setting."""

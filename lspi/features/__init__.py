@@ -5,7 +5,13 @@ from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
 from lspi.features.factored import Factor, Factored
 from lspi.features.indicators import Bins, Tabular, TileCoding
-from lspi.features.networks import Imbalance, power_grid_basis, sysadmin_basis, team_flow_basis
+from lspi.features.networks import (
+    Imbalance,
+    Shortfall,
+    power_grid_basis,
+    sysadmin_basis,
+    team_flow_basis,
+)
 from lspi.features.smooth import RBF, Fourier, Polynomial, RBFGrid
 from lspi.features.soccer import SoccerBasis
 
@@ -21,6 +27,7 @@ __all__ = [
     "Imbalance",
     "Polynomial",
     "RBFGrid",
+    "Shortfall",
     "SoccerBasis",
     "StateActionFeatures",
     "Tabular",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lspi.arrays import Array, FloatArray, one_of
+from lspi.envs.power_grid import LEVELS, PowerGrid
 from lspi.features.basis import Basis, as_points
 from lspi.features.factored import Factor
 from lspi.features.indicators import Bins, Tabular
@@ -27,19 +28,44 @@ def sysadmin_basis(env: Any, kind: str = "single") -> list[Factor]:
     return factors
 
 
+@dataclass(eq=False)
+class Shortfall(Basis):
+    """1 and the grid's shortfall or, for a `link`, its change if that is halved and if doubled."""
+
+    grid: Any
+    link: int | None = None
+
+    def __post_init__(self) -> None:
+        self._circuit = PowerGrid(self.grid)
+
+    def transform(self, observations: Array) -> FloatArray:
+        levels = self._circuit.as_states(observations)
+        now, features = self._circuit.costs(levels), [np.ones(len(levels))]
+        if self.link is None:
+            return np.column_stack([*features, now])
+        for move in (-1, 1):
+            moved = levels.copy()
+            moved[:, self.link] = np.clip(moved[:, self.link] + move, 0, LEVELS - 1)
+            features.append(self._circuit.costs(moved) - now)
+        return np.column_stack(features)
+
+
 def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
     """ "NoComm": each agent sees whether its resistor is lowest, between or highest.
 
-    "PairComm": the two ends of a link also share one factor. "levels" is ours: a link's agents see
-    its exact level, and the state's value has a term for every two links that meet.
+    "PairComm": the two ends of a link also share one factor. "circuit" is ours, and uses the
+    grid's equations: a link's agents see what moving it alone would do to the shortfall.
     """
     grid, coarse = env.unwrapped.simulator, Bins([0.5, 4.5])
     links = list(enumerate(grid.voters))
-    if one_of("kind", kind, ["NoComm", "PairComm", "levels"]) == "NoComm":
+    if one_of("kind", kind, ["NoComm", "PairComm", "circuit"]) == "NoComm":
         return [Factor(agent, coarse, [link]) for link, agents in links for agent in agents]
     if kind == "PairComm":
         return [Factor(agents, coarse, [link]) for link, agents in links]
-    return [Factor(agents, _table(6, 1), [link]) for link, agents in links]
+    return [
+        Factor([], Shortfall(grid.layout)),
+        *(Factor(agents, Shortfall(grid.layout, link)) for link, agents in links),
+    ]
 
 
 @dataclass(eq=False)

@@ -26,6 +26,7 @@ TYPES = {
             "Factor",
             "Factored",
             "Imbalance",
+            "Shortfall",
             "Fourier",
             "Function",
             "Polynomial",
