@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from lspi.data.dataset import Dataset
     from lspi.data.exact import exact_transitions
     from lspi.data.mirror import Mirror
+    from lspi.envs.classic import EnvSimulator
     from lspi.evaluation import Evaluation, evaluate
     from lspi.planning import Model, exploitability, solve
     from lspi.policies import Batched
     from lspi.recipes import recipe
+    from lspi.rollouts import RolloutPolicy
     from lspi.simulator import Simulator, Step
     from lspi.storage.loading import load
     from lspi.tournaments import tournament
@@ -25,9 +27,11 @@ __version__ = "0.1.0"
 __all__ = [
     "Batched",
     "Dataset",
+    "EnvSimulator",
     "Evaluation",
     "Mirror",
     "Model",
+    "RolloutPolicy",
     "Simulator",
     "Step",
     "collect",
@@ -44,6 +48,8 @@ _HOMES = {
     "Batched": "policies",
     "Dataset": "data.dataset",
     "Evaluation": "evaluation",
+    "EnvSimulator": "envs.classic",
+    "RolloutPolicy": "rollouts",
     "Mirror": "data.mirror",
     "Model": "planning",
     "Simulator": "simulator",

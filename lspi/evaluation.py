@@ -95,6 +95,8 @@ def evaluate(
         candidates = (gamma, *(known if opponent is None else known[::-1]), 1.0)
         gamma = bounded("gamma", next(g for g in candidates if g is not None), 0, 1)
         request = Request(policy, episodes, seed=seed, options=options, report_steps=advance)
+        if (totals := source.compiled(request, gamma)) is not None:
+            return Evaluation(*totals[1:], None, gamma)
         score = _tally(source.outcomes(request), episodes, gamma)
     if side == "min":  # Subtracted from zero, so that a draw is not -0.0.
         score = replace(

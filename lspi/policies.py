@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats, refuse_rows
 from lspi.data.spaces import choices, flatten_rows, is_discrete, is_structured
+from lspi.simulator import Totals
 
 
 class Policy(ABC):
@@ -26,6 +27,12 @@ class Policy(ABC):
     @abstractmethod
     def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator) -> Any:
         """An action for one observation."""
+
+    def play(
+        self, simulator: Any, states: Array, seeds: IntArray, limit: int, gamma: float
+    ) -> Totals | None:
+        """Whole episodes in one compiled loop, if there is one for this policy and simulator."""
+        return None
 
     def suited_to(self, observation_space: Space[Any] | None) -> Self:
         """The policy to use where observations come from that space."""

@@ -23,6 +23,21 @@ class Step(NamedTuple):
     """Whether the episode would count as a success if it ended here."""
 
 
+class Totals(NamedTuple):
+    """Where whole episodes, or their first steps, led."""
+
+    states: Array
+    returns: FloatArray
+    discounted_returns: FloatArray
+    lengths: IntArray
+    terminated: BoolArray
+
+    @classmethod
+    def starting(cls, states: Array) -> "Totals":
+        kinds: list[Any] = [np.float64, np.float64, np.int64, np.bool_]
+        return cls(states.copy(), *(np.zeros(len(states), kind) for kind in kinds))
+
+
 class Simulator(ABC):
     """Rules as a pure function of (state, action, noise), applied to many rows at once.
 

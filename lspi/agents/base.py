@@ -1,7 +1,7 @@
 """What every agent has in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Self
 
@@ -35,6 +35,9 @@ class Task:
     def __post_init__(self) -> None:
         self.first_actions, self.action_counts = choices(self.action_space)
         self._roles: dict[bool, Roles] = {}
+
+    def to_saved(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def roles(self, opposed: bool) -> Roles:
         if opposed not in self._roles:

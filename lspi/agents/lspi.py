@@ -10,11 +10,12 @@ from numpy.random import Generator
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.problem import Chooser, Problem
-from lspi.arrays import Array, BoolArray, FloatArray
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.data.spaces import members
 from lspi.policies import as_policy
+from lspi.simulator import Totals
 from lspi.solvers.products import best_columns
 
 
@@ -29,6 +30,7 @@ class LSPI(LeastSquaresAgent):
     - `average_reward`: maximise the reward per step, which `gain_` then holds.
     - `mirror`: a `Mirror`, or True for the recorded env's, to use each sample's image as well.
       The first policy is then the uniform one, which is symmetric too.
+    - `use_model`: fit with the model of the env that the data was recorded on.
     - `threads`: None is one per core. The result is the same for any number.
     """
 
@@ -58,6 +60,11 @@ class LSPI(LeastSquaresAgent):
             policy, problem.data, task.action_space, np.random.default_rng(self.seed)
         )
         return lambda number, shard: choice[problem.cuts[number]][shard.next_rows]
+
+    def play(
+        self, simulator: Any, states: Array, seeds: IntArray, limit: int, gamma: float
+    ) -> Totals | None:
+        return self.features_.play(simulator, self.weights_, states, seeds, limit, gamma)
 
     def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
         features, values = self._values(observations)

@@ -1,7 +1,7 @@
 """How a fit went."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from lspi.arrays import FloatArray
 
@@ -22,12 +22,27 @@ class Iteration:
 
 
 @dataclass(eq=False)
+class Round:
+    """An iteration of an agent that learns from rollouts."""
+
+    number: int
+    simulator_steps: int
+    """Spent on rollouts so far."""
+    success_rate: float
+    score: float
+    """The mean discounted return of the validation episodes."""
+    positive: int = 0
+    negative: int = 0
+    """How many examples of each kind there were."""
+
+
+@dataclass(eq=False)
 class Report:
     status: Status
     reason: str
     chosen: int
     """The number of the iteration that the agent holds."""
-    history: list[Iteration] = field(repr=False)
+    history: list[Any] = field(repr=False)
     iterations: int
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ import gymnasium as gym
 import pettingzoo
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from lspi.envs.registry import MULTI_AGENT, SINGLE_AGENT
 from lspi.simulator import Simulator
 
 _NEUTRAL_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
@@ -20,6 +21,14 @@ def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> An
     if env_id in pettingzoo.parallel_registry:
         return pettingzoo.make("parallel", env_id, **{"max_cycles": max_episode_steps} | kwargs)
     return gym.make(env_id, max_episode_steps=max_episode_steps, **kwargs)
+
+
+def recorded_env(metadata: dict[str, Any]) -> Any:
+    """The env, one of ours, that a dataset's metadata names."""
+    env_id = metadata.get("env_id")
+    if env_id not in SINGLE_AGENT | MULTI_AGENT:
+        raise ValueError("the dataset was not recorded on an LSPI env: pass fit the model")
+    return make(env_id, **metadata.get("env_kwargs", {}))
 
 
 def is_registered(env_id: str) -> bool:
@@ -48,7 +57,7 @@ def simulator_of(env: Any) -> Simulator | None:
     inner = getattr(env, "unwrapped", env)
     # A subclass that has its own `step` or `reset` has rules that the simulator does not know.
     ours = isinstance(inner, Simulator) or all(
-        getattr(getattr(inner, method, None), "__module__", "").startswith("lspi.envs.")
+        getattr(getattr(inner, method, None), "__module__", "").startswith("lspi.")
         for method in ("step", "reset")
     )
     if ours and is_plain(env):

@@ -25,6 +25,9 @@ class DomainEnv(gym.Env[Any, Any]):
         self.render_mode = render_mode
         self._display = Display(render_mode, simulator.render_fps)
         self._state: Array | None = None
+        self._masked = type(simulator).action_masks is not Domain.action_masks
+        if self._masked:  # Only then, since recorders take the method to mean that there are masks.
+            self.action_masks = self._legal_actions
         self._noise = np.empty(simulator.noise_size)
         assert isinstance(self.action_space, gym.spaces.Discrete)
         self._actions = {action: action for action in range(self.action_space.n)}
@@ -40,7 +43,7 @@ class DomainEnv(gym.Env[Any, Any]):
         self._state = state = self.simulator.reset(1, self.np_random, options)[0]
         if self.render_mode == "human":
             self.render()
-        return self.simulator.observe_one(state), {}
+        return self.simulator.observe_one(state), self._with_mask({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         simulator, state = self.simulator, self._state
@@ -55,7 +58,18 @@ class DomainEnv(gym.Env[Any, Any]):
         if self.render_mode == "human":
             self.render()
         info = {"is_success": success} if simulator.has_success else {}
+        info = self._with_mask(info) if self._masked else info
         return simulator.observe_one(state), reward, terminated, False, info
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        if self._masked:
+            info["action_mask"] = self._legal_actions().view(np.int8)
+        return info
+
+    def _legal_actions(self) -> Any:
+        if self._state is None:
+            raise gym.error.ResetNeeded("call reset first")
+        return self.simulator.action_masks(self._state[None])[0]  # type: ignore[index]
 
     def render(self) -> Any:
         if self.render_mode is None:

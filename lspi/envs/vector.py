@@ -112,9 +112,17 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         return self.simulator.observe(self.state).copy()
 
     def _info(self, successes: BoolArray | None) -> dict[str, Any]:
-        if successes is None:
-            return {}
-        return {"is_success": successes, "_is_success": np.ones(self.num_envs, np.bool_)}
+        assert self.state is not None
+        masks = self.simulator.action_masks(self.state)
+        info: dict[str, Any] = {}
+        for key, values in (("is_success", successes), ("action_mask", masks)):
+            if values is not None:
+                info[key] = values.view(np.int8) if values is masks else values
+                info[f"_{key}"] = np.ones(self.num_envs, np.bool_)
+        return info
+
+    def action_masks(self) -> BoolArray | None:
+        return None if self.state is None else self.simulator.action_masks(self.state)
 
     def render(self) -> Any:
         """One frame a copy. The window shows the first copy."""

@@ -10,7 +10,7 @@ import numpy as np
 from lspi.arrays import Array, BoolArray, IntArray
 from lspi.data.dataset import Dataset
 from lspi.episodes.source import Outcome, Request, Source, refuse_endless
-from lspi.simulator import Simulator, Step
+from lspi.simulator import Simulator, Step, Totals
 
 
 class Tick(NamedTuple):
@@ -63,6 +63,12 @@ class SimulatedSource(Source):
                 episodes, states = episodes[going], states.take(going, axis=0)
                 observations = observations.take(going, axis=0)
                 masks = None if masks is None else masks[going]
+
+    def compiled(self, request: Request, gamma: float) -> Totals | None:
+        rng, episodes = np.random.default_rng(request.seed), int(request.episodes)
+        states = self.simulator.reset(episodes, rng, request.options)
+        seeds = rng.integers(2**63, size=episodes)
+        return request.policy.play(self.simulator, states, seeds, self.limit or -1, gamma)
 
     def outcomes(self, request: Request) -> Iterator[Outcome]:
         for tick in self.ticks(request, int(request.episodes)):

@@ -12,6 +12,7 @@ from gymnasium import Space
 from lspi.arrays import count
 from lspi.data.dataset import Dataset
 from lspi.policies import Policy
+from lspi.simulator import Totals
 
 ENDLESS = 1_000_000
 """An episode with no step limit that lasts this long is taken never to end."""
@@ -50,6 +51,10 @@ class Source(ABC):
     observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any]
+
+    def compiled(self, request: Request, gamma: float) -> Totals | None:
+        """The episodes' totals, if the policy can play them in one compiled loop."""
+        return None
 
     @abstractmethod
     def outcomes(self, request: Request) -> Iterator[Outcome]:

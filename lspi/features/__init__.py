@@ -14,6 +14,7 @@ from lspi.features.networks import (
 )
 from lspi.features.smooth import RBF, Fourier, Polynomial, RBFGrid
 from lspi.features.soccer import SoccerBasis
+from lspi.features.tetris import TetrisBasis, TetrisBoardBasis
 
 __all__ = [
     "RBF",
@@ -31,6 +32,8 @@ __all__ = [
     "SoccerBasis",
     "StateActionFeatures",
     "Tabular",
+    "TetrisBasis",
+    "TetrisBoardBasis",
     "TileCoding",
     "Transformer",
     "power_grid_basis",

@@ -9,6 +9,7 @@ from gymnasium import Space
 
 from lspi.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
 from lspi.data.dataset import Dataset
+from lspi.simulator import Totals
 
 MAX_DENSE_FEATURES = 20_000
 MAX_SPARSE_FEATURES = 50_000_000
@@ -25,6 +26,9 @@ class Active(NamedTuple):
 
 class Basis(ABC):
     """Maps (n, ...) observations to (n, d) features. `transform` must be thread-safe."""
+
+    zero_comes_last = False
+    """For features of actions: whether one whose features are all zero is a last resort."""
 
     def fit(self, dataset: Dataset) -> Self:
         """A copy that has taken from the data whatever was left open. `self` does not change."""
@@ -50,6 +54,18 @@ class Basis(ABC):
     def suited_to(self, observation_space: Space[Any] | None) -> Self:
         """The basis under which the same weights serve an env with that space."""
         return self
+
+    def play(
+        self,
+        simulator: Any,
+        weights: FloatArray,
+        states: Array,
+        seeds: IntArray,
+        limit: int,
+        gamma: float,
+    ) -> Totals | None:
+        """Greedy episodes of at most `limit` steps, or -1, if this basis has a compiled loop."""
+        return None
 
     def ties(self, actions: int) -> IntArray | None:
         """For a sparse basis whose blocks share weights: (actions, d) indices of the weights."""

@@ -25,6 +25,15 @@ def _call(function: Callable[[Any], Any], observations: Array) -> Any:
         return function(argument)
 
 
+def seeded_clone(estimator: Any, seed: int | None) -> Any:
+    """An unfitted copy, with `seed` for every `random_state` left open."""
+    from sklearn.base import clone
+
+    settings = estimator.get_params().items()
+    unseeded = [name for name, value in settings if name.endswith("random_state") and value is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed))
+
+
 def _as_features(result: Any, rows: int) -> Matrix:
     if not isinstance(result, np.ndarray) and sparse.issparse(result):
         features = sparse.csr_array(result, dtype=np.float64)
@@ -57,7 +66,6 @@ class Transformer(Basis):
     seed: int | None = None
 
     def fit(self, dataset: Dataset) -> Self:
-        from sklearn.base import clone
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
 
@@ -66,10 +74,7 @@ class Transformer(Basis):
             # A pipeline that ends in a stateless step passes that check while still unfitted.
             self.transform(dataset.observations[:1])
         except NotFittedError:
-            fresh = clone(self.transformer)
-            settings = fresh.get_params().items()
-            unseeded = [k for k, v in settings if k.endswith("random_state") and v is None]
-            fresh.set_params(**dict.fromkeys(unseeded, self.seed))
+            fresh = seeded_clone(self.transformer, self.seed)
             seen = np.concatenate([dataset.observations, dataset.next_observations])
             return type(self)(fresh.fit(as_points(seen)))
         return self

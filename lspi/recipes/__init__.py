@@ -1,21 +1,28 @@
 """The thesis's experiments. Only here is a domain joined to an agent."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from lspi.arrays import one_of
-from lspi.recipes import bicycle, chain, games, pendulum, teams
+from lspi.recipes import bicycle, chain, games, pendulum, rcpi, teams, tetris
 from lspi.recipes.experiment import Recipe
 
 __all__ = ["RECIPES", "Recipe", "recipe"]
 
 # By id, then by method, the default first: a function of the id and the env's arguments.
 RECIPES: dict[str, dict[str, Callable[[str, dict[str, Any]], Recipe]]] = {
-    "LSPI/ChainWalk-v0": {"lspi": chain.four_states},
-    "LSPI/ChainWalk20-v0": {"lspi": chain.twenty_states},
-    "LSPI/ChainWalk50-v0": {"lspi": chain.fifty_states},
-    "LSPI/InvertedPendulum-v0": {"lspi": pendulum.with_lspi},
-    "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi},
+    "LSPI/ChainWalk-v0": {"lspi": chain.four_states, "rcpi": rcpi.chain},
+    "LSPI/ChainWalk20-v0": {"lspi": chain.twenty_states, "rcpi": rcpi.chain},
+    "LSPI/ChainWalk50-v0": {"lspi": chain.fifty_states, "rcpi": rcpi.chain},
+    "LSPI/InvertedPendulum-v0": {"lspi": pendulum.with_lspi, "rcpi": rcpi.pendulum},
+    "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi, "rcpi": rcpi.bicycle},
+    "LSPI/Tetris-v0": {
+        "lspi": tetris.with_lspi,
+        "rcpi": partial(tetris.with_rollouts, kind="nine", closed=False),
+        "cbmpi": partial(tetris.with_rollouts, kind="nine", closed=True),
+        "cbmpi-rich": partial(tetris.with_rollouts, kind="rich", closed=True),
+    },
     "LSPI/Soccer-v0": {"lspi": games.soccer},
     "LSPI/FlowControl-v0": {"lspi": games.flow_control},
     "LSPI/SysAdmin-v0": {"lspi": teams.sysadmin},

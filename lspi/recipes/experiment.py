@@ -12,6 +12,12 @@ from lspi.envs.inspection import make
 from lspi.evaluation import Evaluation, evaluate
 
 
+def one_step_from(env: Any, states: Any, seed: int | None) -> Dataset:
+    """A dataset that holds these states, for an agent that uses nothing else of it."""
+    options = {"state": states}
+    return collect(env, episodes=len(states), seed=seed, options=options, max_episode_steps=1)
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     env_id: str
@@ -24,6 +30,8 @@ class Recipe:
     training_kwargs: dict[str, Any] = field(default_factory=dict)
     """Env arguments that hold only while collecting, unless `env_kwargs` sets them."""
     agent_class: Callable[..., Agent] = LSPI
+    collector: Callable[..., Dataset] | None = None
+    """Stands in for random episodes. It gets the recipe, then the arguments of `collect`."""
     settings: dict[str, Any] = field(default_factory=dict)
     evaluation_episodes: int = 100
     evaluation_options: dict[str, Any] = field(default_factory=dict)
@@ -49,6 +57,8 @@ class Recipe:
         self, episodes: int | None = None, seed: int | None = None, **options: Any
     ) -> Dataset:
         """Random episodes. `options` are those of `lspi.collect`."""
+        if self.collector is not None:
+            return self.collector(self, episodes, seed, **options)
         if episodes is None and options.get("steps") is None:
             episodes = self.episodes
         env = self.make_env(**self.training_kwargs | self.env_kwargs)
@@ -56,10 +66,10 @@ class Recipe:
 
     def agent(self, **settings: Any) -> Any:
         """An unfitted agent. `settings` override the thesis's."""
-        defaults = {"features": self.features} | self.settings
+        defaults = {} if self.features is None else {"features": self.features}
         if not settings.get("average_reward"):
             defaults["gamma"] = self.gamma
-        return self.agent_class(**defaults | settings)
+        return self.agent_class(**defaults | self.settings | settings)
 
     def evaluate(
         self, agent: Any, episodes: int | None = None, seed: int | None = None, **options: Any

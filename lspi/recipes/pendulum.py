@@ -9,7 +9,7 @@ from lspi.features import RBFGrid
 from lspi.recipes.experiment import Recipe
 
 
-def _picture(recipe: Recipe, agent: Any, path: Path, seed: int | None) -> None:
+def picture(recipe: Recipe, agent: Any, path: Path, seed: int | None) -> None:
     plots.policy_map(
         agent,
         low=[-math.pi / 2, -6],
@@ -23,5 +23,5 @@ def _picture(recipe: Recipe, agent: Any, path: Path, seed: int | None) -> None:
 def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
     basis = RBFGrid(3, 1.0, low=[-math.pi / 4, -1], high=[math.pi / 4, 1])
     return Recipe(
-        env_id, env_kwargs, basis, 1000, "93% success from 1,000 episodes", picture=_picture
+        env_id, env_kwargs, basis, 1000, "93% success from 1,000 episodes", picture=picture
     )

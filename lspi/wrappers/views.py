@@ -1,15 +1,66 @@
 """One side of a multi-agent env as a Gymnasium env, for single-agent libraries such as SB3."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from lspi.arrays import BoolArray
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, integers
+from lspi.envs.inspection import simulator_of, step_limit
 from lspi.roles import Roles, other_side
 from lspi.sides import SidePolicy, side_policy
+from lspi.simulator import Simulator, Step
 from lspi.wrappers.joint import JointView
+
+
+class _Replayed:
+    """Stands in for a generator, so that the opponent's draws are part of a step's noise."""
+
+    def __init__(self, noise: FloatArray) -> None:
+        self._noise = noise
+
+    def random(self, size: Any) -> FloatArray:
+        shape = np.atleast_1d(size)
+        used, self._noise = np.split(self._noise, [int(shape[1:].prod())], axis=1)
+        self._noise = np.hstack(
+            [self._noise, used * 2**20 % 1]
+        )  # Its later digits are still unused.
+        return used.reshape(shape)
+
+
+class _SideSimulator(Simulator):
+    def __init__(self, game: Simulator, view: "_SideEnv") -> None:
+        self._game, self._roles, self._side, self._opponent = (
+            game,
+            view._roles,
+            view._side,
+            view._opponent,
+        )
+        self.observation_space, self.action_space = game.observation_space, view.action_space
+        self.gamma = game.gamma
+        self.noise_size = game.noise_size + (len(game.agents) + 1) * (self._opponent is not None)
+        for name in ("observe", "as_states", "all_states", "start_chances"):
+            setattr(self, name, getattr(game, name))
+
+    def start(self, count: int, rng: np.random.Generator) -> Array:
+        return self._game.start(count, rng)
+
+    def action_masks(self, states: Array) -> BoolArray | None:
+        masks = self._game.action_masks(states)
+        return None if masks is None else masks[:, self._roles.mask_columns(self._side)]
+
+    def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
+        game, roles = self._game, self._roles
+        joint = np.empty((len(states), len(roles.agents)))
+        joint[:, roles.columns(self._side)] = np.reshape(actions, (len(states), -1))
+        if self._opponent is not None:
+            draws: Any = _Replayed(noise[:, game.noise_size :])
+            reply = self._opponent.choose(game.observe(states), game.action_masks(states), draws)
+            joint[:, roles.columns(self._opponent.side)] = np.reshape(reply, (len(states), -1))
+        step = game.step(states, integers("actions", joint), noise[:, : game.noise_size])
+        return step if self._side == "max" else step._replace(rewards=0 - step.rewards)
 
 
 class _SideEnv(gym.Env[Any, Any]):
@@ -27,6 +78,16 @@ class _SideEnv(gym.Env[Any, Any]):
         self.metadata = getattr(env, "metadata", self.metadata)
         self.render_mode = getattr(env, "render_mode", None)
         self._seen: tuple[Any, BoolArray | None] | None = None
+
+    @cached_property
+    def simulator(self) -> Simulator | None:
+        """The same view in batches, if the env is one of ours."""
+        game = simulator_of(self.parallel_env)
+        return game and _SideSimulator(game, self)
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        return step_limit(self.parallel_env)
 
     def _look(self, observations: Any, infos: Any) -> tuple[Any, dict[str, Any]]:
         observation = self._view.observation(observations)

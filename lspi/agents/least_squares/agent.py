@@ -20,6 +20,7 @@ from lspi.agents.report import ConvergenceWarning, Iteration
 from lspi.arrays import Array, FloatArray, bounded, count, floats
 from lspi.data.dataset import Dataset
 from lspi.data.exact import exact_transitions
+from lspi.envs.inspection import recorded_env
 from lspi.features.automatic import choose_basis
 from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
@@ -39,6 +40,7 @@ class LeastSquaresAgent(Agent):
     seed: int | None = None
     ridge: float = 0.0
     average_reward: bool = False
+    use_model: bool = False
     threads: int | None = None
 
     def __post_init__(self) -> None:
@@ -86,6 +88,8 @@ class LeastSquaresAgent(Agent):
         self.__post_init__()
         task = Task.of(dataset, 1.0 if self.average_reward else self.gamma)
         self._check_data(dataset, task)
+        if model is None and self.use_model:
+            model = recorded_env(dataset.metadata)
         data = self._augmented(dataset if model is None else exact_transitions(model, dataset))
         if self.average_reward and data.terminated.any():
             raise ValueError(
@@ -213,12 +217,11 @@ class LeastSquaresAgent(Agent):
         return values[0] if single else values
 
     def to_saved(self) -> dict[str, Any]:
-        task = {field.name: getattr(self.task_, field.name) for field in dataclasses.fields(Task)}
         users_code = Encoder()
         users_code.encode(self.features_)
         return {
             "settings": {f.name: getattr(self, f.name) for f in dataclasses.fields(self)},
-            "task": task,
+            "task": self.task_.to_saved(),
             "basis": self.features_,
             "weights": self.weights_,
             "touched": self._layout.touched,

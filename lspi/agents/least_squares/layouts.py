@@ -95,6 +95,11 @@ class Layout(ABC):
     def shard(self, data: Dataset, gamma: float) -> Shard: ...
 
 
+def _top_ranked(rank: Array, masks: BoolArray | None) -> BoolArray:
+    rank = rank if masks is None else np.where(masks, rank, -1)
+    return rank == rank.max(axis=1, keepdims=True)
+
+
 class Blocks(Layout):
     """Each action has its own block of weights, unless the basis ties them."""
 
@@ -133,11 +138,7 @@ class Blocks(Layout):
     def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:
         """The legal actions with most support: an unsupported Q is 0 for want of data."""
         rank = self.support(features)
-        if rank is None:
-            return masks
-        if masks is not None:
-            rank = np.where(masks, rank, -1)
-        return rank == rank.max(axis=1, keepdims=True)
+        return masks if rank is None else _top_ranked(rank, masks)
 
     def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
         diagonal = gram.diagonal() if self.is_sparse else gram.diagonal(axis1=1, axis2=2)
@@ -163,6 +164,9 @@ class Shared(Layout):
 
     def values(self, features: Matrix, weights: FloatArray) -> FloatArray:
         return (features.reshape(-1, self.size) @ weights).reshape(len(features), -1)
+
+    def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:
+        return _top_ranked(features.any(axis=2), masks) if self.basis.zero_comes_last else masks
 
     def expanded(self, features: Matrix, choice: Array) -> Matrix:
         return chosen_features(features, choice)

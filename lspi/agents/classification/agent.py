@@ -1,0 +1,124 @@
+"""What the agents that learn from a simulator share."""
+
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from lspi.agents.base import Agent, Task
+from lspi.agents.classification import states as sources
+from lspi.arrays import Array, bounded, count, one_of
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import describe, step_limit
+from lspi.evaluation import Evaluation, evaluate
+from lspi.policies import Policy
+from lspi.rollouts import Rollouts, best_at_random, simulator_for
+
+_VALIDATION_STEPS = 1000
+"""For a simulator that has no step limit."""
+
+
+@dataclass(eq=False)
+class SimulatingAgent(Agent):
+    env: Any
+    _: KW_ONLY
+    gamma: float | None = None
+    states: int = 200
+    distribution: Any = None
+    rollouts: int = 20
+    horizon: int = 40
+    max_iterations: int = 10
+    validation_episodes: int = 30
+    validation_steps: int | None = None
+    average_reward: bool = False
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("states", "rollouts", "horizon", "max_iterations", "validation_episodes"):
+            count(name, getattr(self, name))
+        if self.gamma is not None:
+            bounded("gamma", self.gamma, 0, 1)
+        if isinstance(self.distribution, str):
+            one_of("distribution", self.distribution, ["uniform", "current", "improved"])
+
+    def _prepare(self, dataset: Dataset | None) -> tuple[Task, "Workshop"]:
+        self.__post_init__()
+        if self.env is None:
+            raise ValueError("a saved agent holds no env: set agent.env before you fit it again")
+        simulator, env = simulator_for(self.env)
+        known = (self.gamma, simulator.gamma, dataset.metadata.get("gamma") if dataset else None)
+        gamma = 1.0 if self.average_reward else next((g for g in known if g is not None), None)
+        if gamma is None:
+            raise ValueError("the env states no discount factor: pass gamma")
+        rollouts = Rollouts(simulator, self.horizon, gamma, self.average_reward)
+        rng = np.random.default_rng(self.seed).spawn(4)[3]
+        shape = simulator.observe(simulator.start(1, rng)).shape[1:]
+        task = Task(
+            shape, simulator.observation_space, simulator.action_space, gamma, describe(env)
+        )
+        pool = None
+        if dataset is not None:
+            pool = simulator.as_states(
+                dataset.observations if dataset.states is None else dataset.states
+            )
+        elif self.distribution is None or isinstance(self.distribution, str):
+            try:
+                pool = simulator.all_states() if self.distribution in (None, "uniform") else None
+            except ValueError:
+                if self.distribution is not None:
+                    raise
+        limit = self.validation_steps or step_limit(env) or _VALIDATION_STEPS
+        return task, Workshop(self, rollouts, rng, pool, limit, int(rng.integers(2**31)))
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self)} | {"env": None}
+
+
+@dataclass
+class Workshop:
+    """The things that one fit works with."""
+
+    agent: SimulatingAgent
+    rollouts: Rollouts
+    rng: Generator
+    pool: Array | None
+    limit: int
+    validation_seed: int
+
+    def states(self, policy: Policy) -> Array:
+        agent, simulator, rng = self.agent, self.rollouts.simulator, self.rng
+        if self.pool is not None:
+            return sources.from_pool(self.pool, agent.states, rng)
+        if not isinstance(agent.distribution, str | None):
+            return sources.from_box(simulator, agent.distribution, agent.states, rng)
+
+        def current(states: Array) -> Array:
+            return policy.choose(simulator.observe(states), simulator.action_masks(states), rng)
+
+        def improved(states: Array) -> Array:
+            values = self.rollouts.returns(states, policy, agent.rollouts, rng).mean(axis=2)
+            return self.rollouts.actions[best_at_random(values, rng)]
+
+        gamma = self.rollouts.gamma if self.rollouts.gamma < 1 else 1 - 1 / self.limit
+        act, surplus = (improved, 1) if agent.distribution == "improved" else (current, 10)
+        return sources.discounted(simulator, act, gamma, agent.states, rng, surplus)
+
+    def validate(self, policy: Any, opponent: Any = None) -> Evaluation:
+        """Always from the same seed, so that policies are compared on the same episodes."""
+        return evaluate(
+            policy,
+            self.rollouts.simulator,
+            episodes=self.agent.validation_episodes,
+            seed=self.validation_seed,
+            gamma=self.rollouts.gamma,
+            max_episode_steps=self.limit,
+            opponent=opponent,
+        )
+
+
+def merit(score: Evaluation) -> tuple[float, float]:
+    """Success comes first, where the env defines it."""
+    successes = 0.0 if score.successes is None else float(score.successes.mean())
+    return successes, float(score.discounted_returns.mean())

@@ -1,0 +1,157 @@
+"""Training a classifier on examples, and scoring actions with it.
+
+scikit-learn takes about 100 µs to predict anything, and a rollout predicts at every step. Gaussian
+SVMs and networks are therefore read out into plain arrays once they are trained.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from lspi.agents.classification.examples import Examples
+from lspi.arrays import FloatArray, IntArray, one_of
+from lspi.features.custom import seeded_clone
+from lspi.features.smooth import RBF
+
+_NEVER = -1e30
+_ROWS = 4096
+_ACTIVATIONS: dict[str, Any] = {
+    "identity": lambda x: x,
+    "logistic": expit,
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+}
+
+
+@dataclass(eq=False)
+class NetworkScores:
+    """`first`, if any, is a basis that comes before the layers."""
+
+    first: RBF | None
+    weights: list[FloatArray]
+    offsets: list[FloatArray]
+    activation: str = "identity"
+
+    def scores(self, inputs: FloatArray) -> FloatArray:
+        if len(inputs) > _ROWS:  # The hidden values then stay in cache.
+            return np.vstack(
+                [self.scores(inputs[i : i + _ROWS]) for i in range(0, len(inputs), _ROWS)]
+            )
+        values = inputs if self.first is None else self.first.transform(inputs)
+        for weights, offsets in zip(self.weights[:-1], self.offsets, strict=False):
+            values = _ACTIVATIONS[self.activation](values @ weights + offsets)
+        return values @ self.weights[-1] + self.offsets[-1]
+
+
+@dataclass(eq=False)
+class EstimatorScores:
+    """One estimator over all actions, or for each action a binary one or a fixed score."""
+
+    estimators: list[Any]
+    actions: int
+    per_action: bool
+
+    def scores(self, inputs: FloatArray) -> FloatArray:
+        if self.per_action:
+            return np.column_stack([_margin(each, inputs) for each in self.estimators])
+        scores, estimator = np.full((len(inputs), self.actions), _NEVER), self.estimators[0]
+        if hasattr(estimator, "predict_proba"):
+            scores[:, estimator.classes_] = estimator.predict_proba(inputs)
+        else:
+            scores[np.arange(len(inputs)), estimator.predict(inputs)] = 0.0
+        return scores
+
+
+def _margin(estimator: Any, inputs: FloatArray) -> FloatArray:
+    if isinstance(estimator, float):
+        return np.full(len(inputs), estimator)
+    if hasattr(estimator, "decision_function"):
+        return estimator.decision_function(inputs)
+    if hasattr(estimator, "predict_proba"):
+        return 2 * estimator.predict_proba(inputs)[:, 1] - 1
+    return 2.0 * estimator.predict(inputs) - 1
+
+
+def as_estimator(classifier: Any, dimensions: int) -> Any:
+    if not isinstance(classifier, str | None):
+        if not (hasattr(classifier, "fit") and hasattr(classifier, "get_params")):
+            raise TypeError(
+                f"classifier must be 'svm', 'network' or an estimator, not {classifier!r}"
+            )
+        return classifier
+    if one_of("classifier", classifier or "svm", ["svm", "network"]) == "svm":
+        from sklearn.svm import SVC
+
+        return SVC(gamma=1 / dimensions)
+    from sklearn.neural_network import MLPClassifier
+
+    return MLPClassifier((30,), "tanh", solver="lbfgs", alpha=0.1, max_iter=200)
+
+
+def _fitted(estimator: Any, inputs: FloatArray, labels: IntArray, seed: int) -> Any:
+    from sklearn.exceptions import ConvergenceWarning
+
+    # Noisy labels are not meant to be fitted to the end.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return seeded_clone(estimator, seed).fit(inputs, labels)
+
+
+def train(
+    estimator: Any, inputs: FloatArray, examples: Examples, per_action: bool | None, seed: int
+) -> NetworkScores | EstimatorScores | None:
+    """None if there is nothing to learn from. Networks by default use positive examples alone."""
+    from sklearn.neural_network import MLPClassifier
+
+    actions, labelled = examples.positive.shape[1], examples.positive.any(axis=1)
+    if per_action or (per_action is None and not isinstance(estimator, MLPClassifier)):
+        return _one_each(estimator, inputs, examples, seed) if examples.negative.any() else None
+    labels = examples.positive[labelled].argmax(axis=1)
+    if len(classes := np.unique(labels)) < 2:
+        only = [0.0 if action in classes else _NEVER for action in range(actions)]
+        return EstimatorScores(only, actions, True) if len(classes) else None
+    fitted = _fitted(estimator, inputs[labelled], labels, seed)
+    if type(fitted) is not MLPClassifier:
+        return EstimatorScores([fitted], actions, False)
+    last, offsets = np.zeros((len(fitted.coefs_[-1]), actions)), np.full(actions, _NEVER)
+    outputs = classes[-fitted.n_outputs_ :]  # Two classes have one output, against zero.
+    offsets[classes] = 0.0
+    last[:, outputs], offsets[outputs] = fitted.coefs_[-1], fitted.intercepts_[-1]
+    return NetworkScores(
+        None, [*fitted.coefs_[:-1], last], [*fitted.intercepts_[:-1], offsets], fitted.activation
+    )
+
+
+def _one_each(estimator: Any, inputs: FloatArray, examples: Examples, seed: int) -> Any:
+    """An action's negative examples include every state in which another is the positive one."""
+    from sklearn.svm import SVC
+
+    each: list[Any] = []
+    for positive, negative in zip(examples.positive.T, examples.negative.T, strict=True):
+        if positive.any() and negative.any():
+            used = positive | negative
+            each.append(_fitted(estimator, inputs[used], 1 * positive[used], seed))
+        else:
+            each.append(float(positive.any()) - float(negative.any()))
+    machines = [one for one in each if not isinstance(one, float)]
+    gaussian = (
+        type(estimator) is SVC
+        and estimator.kernel == "rbf"
+        and not isinstance(estimator.gamma, str)
+    )
+    if not (gaussian and machines):
+        return EstimatorScores(each, len(each), True)
+    centres, place = np.unique(
+        np.vstack([m.support_vectors_ for m in machines]), axis=0, return_inverse=True
+    )
+    weights, offsets, used = np.zeros((len(centres) + 1, len(each))), np.zeros(len(each)), 0
+    for action, one in enumerate(each):
+        offsets[action] = one if isinstance(one, float) else one.intercept_[0]
+        if not isinstance(one, float):
+            np.add.at(
+                weights[1:, action], place[used : used + len(one.support_)], one.dual_coef_[0]
+            )
+            used += len(one.support_)
+    return NetworkScores(RBF(centres, (2 * estimator.gamma) ** -0.5), [weights], [offsets])

@@ -1,0 +1,71 @@
+"""A policy given by its weights."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from lspi.agents.base import Agent, Task
+from lspi.agents.least_squares.layouts import layout_for
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats
+from lspi.envs.inspection import describe
+from lspi.features.custom import as_basis
+from lspi.rollouts import simulator_for
+from lspi.simulator import Totals
+from lspi.solvers.products import best_columns
+
+
+class LinearPolicy(Agent):
+    """Takes the legal action whose features have the largest product with `weights`."""
+
+    weights_: FloatArray
+
+    def __init__(self, env: Any, features: Any, weights: Any) -> None:
+        simulator, env = simulator_for(env)
+        example = simulator.observe(simulator.start(1, np.random.default_rng(0)))
+        spaces = (simulator.observation_space, simulator.action_space)
+        self._adopt(
+            Task(example.shape[1:], *spaces, simulator.gamma or 1.0, describe(env)),
+            features,
+            weights,
+            example,
+        )
+
+    def _adopt(self, task: Task, features: Any, weights: Any, example: Array) -> None:
+        layout, weights = layout_for(as_basis(features), task, example), floats("weights", weights)
+        if weights.shape != (layout.size,):
+            raise ValueError(
+                f"these features need {layout.size} weights, not shape {weights.shape}"
+            )
+        self.task_, self._layout, self.weights_, self._example = (
+            task,
+            layout,
+            weights.copy(),
+            example,
+        )
+
+    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
+        layout = self._layout
+        features = layout.features(observations)
+        values = floats("scores, from the features", layout.values(features, self.weights_))
+        return best_columns(values, layout.allowed(features, masks)) + self.task_.first_actions[0]
+
+    def play(
+        self, simulator: Any, states: Array, seeds: IntArray, limit: int, gamma: float
+    ) -> Totals | None:
+        return self._layout.basis.play(simulator, self.weights_, states, seeds, limit, gamma)
+
+    def to_saved(self) -> dict[str, Any]:
+        return {
+            "task": self.task_.to_saved(),
+            "basis": self._layout.basis,
+            "weights": self.weights_,
+            "probe": self._example,
+        }
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        agent = object.__new__(cls)
+        agent._adopt(Task(**saved["task"]), saved["basis"], saved["weights"], saved["probe"])
+        return agent

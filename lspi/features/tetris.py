@@ -1,0 +1,103 @@
+"""Tetris bases: of a move, to choose by, and of a board, to value it."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lspi.arrays import Array, FloatArray, IntArray, one_of
+from lspi.envs import tetris_kernels as kernels
+from lspi.envs.tetris import Tetris
+from lspi.features.basis import Basis
+from lspi.simulator import Totals
+from lspi.threads import workers
+
+_KINDS = {
+    "nine": kernels.NINE,
+    "rich": kernels.RICH,
+    "thesis": kernels.THESIS,
+    "bertsekas": kernels.BERTSEKAS,
+}
+_PIECES_A_CALL = 200_000
+_PARTS = 16
+
+
+@dataclass(eq=False)
+class _OnBoard(Basis):
+    kind: str = "nine"
+    width: int = 10
+    height: int = 20
+
+    def __post_init__(self) -> None:
+        self._game = Tetris(self.width, self.height)
+        self._kind = _KINDS[one_of("kind", self.kind, _KINDS)]
+        self._size = (9, 9 + kernels.RICH_EXTRAS, 10, 2 * self.width + 2)[self._kind]
+
+    def _states(self, observations: Array) -> IntArray:
+        if observations.shape[1:] != self._game.observation_space.shape:
+            raise ValueError(
+                f"this basis is for a {self.width}×{self.height} board, which observations of "
+                f"shape {observations.shape[1:]} are not from: give it width and height"
+            )
+        return self._game.as_states(observations)
+
+
+@dataclass(eq=False)
+class TetrisBasis(_OnBoard):
+    """Features of each move, with one set of weights. A move that loses has zeros, and comes last.
+
+    - "nine": landing height, eroded cells, row and column transitions, holes, wells, hole depth,
+      rows with a hole, and diversity. Dellacherie's are the first six.
+    - "rich": those and 16 of ours, on which pieces still fit, the ceiling and the top hole.
+    - "thesis": greatest height, holes, roughness and mean height; their changes; rows cleared; 1.
+    - "bertsekas": after the move, 1, the heights, their steps, the greatest height and the holes.
+    """
+
+    zero_comes_last = True
+
+    def transform(self, observations: Array) -> FloatArray:
+        return kernels.move_features(
+            self._states(observations), self.height, self._kind, self._size
+        )
+
+    def play(
+        self,
+        simulator: Any,
+        weights: FloatArray,
+        states: Array,
+        seeds: IntArray,
+        limit: int,
+        gamma: float,
+    ) -> Totals | None:
+        same = type(simulator) is Tetris and (simulator.parameters == self._game.parameters).all()
+        if not same or weights.shape != (self._size,):
+            return None
+        totals = Totals.starting(simulator.as_states(states))
+        cuts = np.linspace(0, len(states), min(_PARTS, len(states)) + 1).astype(int)
+        parts = [slice(first, last) for first, last in pairwise(cuts)]
+
+        def go_on(rows: slice) -> bool:
+            settings = (simulator.parameters, self._kind, weights, gamma, limit, _PIECES_A_CALL)
+            games: list[Any] = [column[rows] for column in (seeds, *totals)]
+            return kernels.play(*settings, *games)
+
+        with workers(None, len(parts)) as run:
+            while parts:  # In short calls, so that Ctrl-C is heard.
+                parts = [
+                    part for part, over in zip(parts, run(go_on, parts), strict=True) if not over
+                ]
+        return totals
+
+
+@dataclass(eq=False)
+class TetrisBoardBasis(_OnBoard):
+    """1, five Gaussians of the mean height, and those of "nine" or "rich" that need no move."""
+
+    def transform(self, observations: Array) -> FloatArray:
+        one_of("kind", self.kind, ["nine", "rich"])
+        states = self._states(observations)
+        features = kernels.board_features(states, self.height, self._kind, self._size)
+        fill = np.frexp(states[:, :-1])[1].mean(axis=1, keepdims=True) / self.height
+        bumps = np.exp(-12.5 * (fill - np.linspace(0, 1, 5)) ** 2)
+        return np.hstack([np.ones_like(fill), bumps, features[:, 2:]])

@@ -1,0 +1,105 @@
+"""Tetris (thesis §9.4), and its published players."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lspi.agents import CBMPI, LinearPolicy
+from lspi.arrays import one_of
+from lspi.collection import collect
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import make, require_simulator
+from lspi.features import TetrisBasis, TetrisBoardBasis
+from lspi.recipes.experiment import Recipe, one_step_from
+from lspi.recipes.games import film
+
+# The basis and the weights of each player. The published ones are as Scherrer, Ghavamzadeh,
+# Gabillon, Lesner and Geist (2015) give them.
+PLAYERS: dict[str, tuple[str, list[float]]] = {
+    "Dellacherie": ("nine", [-1, 1, -1, -1, -4, -1, 0, 0, 0]),
+    "BCTS": ("nine", [-12.63, 6.60, -9.22, -19.77, -13.08, -10.49, -1.61, -24.04, 0]),
+    "DT-10": ("nine", [-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27]),
+    "DT-20": ("nine", [-2.68, 1.38, -2.41, -6.32, 2.03, -2.71, -0.43, -9.48, 0.89]),
+    "simple": ("thesis", [0, 0, 0, 0, -1, -4, -1, -5, 0, 0]),
+}
+_THINNING_ROUNDS = 30
+
+
+def player(name: str, env: Any = "LSPI/Tetris-v0") -> LinearPolicy:
+    """One of `PLAYERS`, for that env's board."""
+    kind, weights = PLAYERS[one_of("name", name, PLAYERS)]
+    game: Any = require_simulator(env)[0]
+    return LinearPolicy(env, TetrisBasis(kind, game.width, game.height), weights)
+
+
+def _simple_games(
+    recipe: Recipe, episodes: int | None, seed: int | None, **options: Any
+) -> Dataset:
+    env = recipe.make_env()
+    options["policy"] = options.get("policy") or player("simple", env)
+    if episodes is None:
+        options.setdefault("steps", 10_000)
+    return collect(env, episodes=episodes, seed=seed, **options)
+
+
+def _boards_of_every_height(
+    recipe: Recipe, count: int | None, seed: int | None, **options: Any
+) -> Dataset:
+    """Boards from Dellacherie's games. High ones are rare, so games are copied as they rise."""
+    env, rng = recipe.make_env(), np.random.default_rng(seed).spawn(2)[1]
+    game, good, count = (
+        env.unwrapped.simulator,
+        player("Dellacherie", env),
+        count or recipe.episodes,
+    )
+    states = game.start(count, rng)
+    for _ in range(_THINNING_ROUNDS):
+        heights = np.frexp(states[:, :-1].max(axis=1))[1]
+        rarity = 1 / np.bincount(heights)[heights]
+        states = states[rng.choice(len(states), count, p=rarity / rarity.sum())]
+        reached = good.play(game, states, rng.integers(2**63, size=count), 3, 1.0)
+        assert reached is not None
+        states = np.where(reached.terminated[:, None], game.start(count, rng), reached.states)
+    return one_step_from(env, states, seed)
+
+
+def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
+    game = make(env_id, **env_kwargs).unwrapped.simulator
+    return Recipe(
+        env_id,
+        env_kwargs,
+        TetrisBasis("thesis", game.width, game.height),
+        0,
+        "1,000 to 3,000 rows on 10×20, from 10,000 samples",
+        collector=_simple_games,
+        settings={"gamma": 0.95, "use_model": True},
+        evaluation_options={"gamma": 1.0},
+        picture=film,
+        picture_name="game.gif",
+    )
+
+
+def with_rollouts(env_id: str, env_kwargs: dict[str, Any], kind: str, closed: bool) -> Recipe:
+    env = make(env_id, **env_kwargs)
+    board = (kind, env.unwrapped.simulator.width, env.unwrapped.simulator.height)
+    short = board[2] <= 12
+    return Recipe(
+        env_id,
+        env_kwargs,
+        TetrisBasis(*board),
+        200_000,
+        "nothing for this method; its authors report 4,200 rows on 10×10",
+        agent_class=partial(CBMPI, env),
+        collector=_boards_of_every_height,
+        settings={
+            "value_features": TetrisBoardBasis(*board) if closed else None,
+            "states": 42_000,
+            "horizon": 6 if closed else 11,
+            "validation_episodes": 300 if short else 10,
+            "validation_steps": None if short else 200_000,
+        },
+        evaluation_episodes=1000 if short else 10,
+        picture=film,
+        picture_name="game.gif",
+    )

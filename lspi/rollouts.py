@@ -1,0 +1,194 @@
+"""Action values by simulation (thesis §8.2), and the policy that acts on them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, count
+from lspi.data.spaces import choices, joint_actions, joint_masks
+from lspi.envs.classic import EnvSimulator
+from lspi.envs.inspection import make, require_simulator, simulator_of
+from lspi.policies import Policy, as_policy
+from lspi.simulator import Simulator, Totals
+
+MAX_ACTIONS = 4096
+_BATCH_ROWS = 65_536
+
+
+def simulator_for(env: Any) -> tuple[Simulator, Any]:
+    """As `require_simulator`, and also for Gymnasium's classic-control envs."""
+    env = make(env) if isinstance(env, str) else env
+    home = type(getattr(env, "unwrapped", env)).__module__
+    if simulator_of(env) is None and home.startswith("gymnasium.envs.classic_control"):
+        return EnvSimulator(env), env
+    return require_simulator(env)
+
+
+class _CommonDraws:
+    """Stands in for a generator, and gives the rows of one group the same numbers."""
+
+    def __init__(self, rng: Generator, groups: IntArray) -> None:
+        self._rng, self.groups, self._count = rng, groups, int(groups.max()) + 1
+
+    def random(self, size: Any = None) -> Any:
+        shape = np.atleast_1d(size)
+        if size is None or shape[0] != len(self.groups):
+            return self._rng.random(size)
+        return self._rng.random((self._count, *shape[1:])).take(self.groups, axis=0)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._rng, name)
+
+
+@dataclass(eq=False)
+class Rollouts:
+    """Take an action, then follow a policy, for `horizon` steps in all.
+
+    All actions of one state meet the same noise, and the same draws of the policy, so that their
+    differences are far less noisy than they are. With `average_reward` a return is per step.
+    """
+
+    simulator: Simulator
+    horizon: int
+    gamma: float
+    average_reward: bool = False
+    steps: int = field(default=0, init=False)
+    """Simulator steps taken so far."""
+
+    def __post_init__(self) -> None:
+        count("horizon", self.horizon)
+        self.gamma = 1.0 if self.average_reward else bounded("gamma", self.gamma, 0, 1)
+        self._sizes = choices(self.simulator.action_space)[1]
+        if np.log(self._sizes).sum() > np.log(MAX_ACTIONS):
+            raise ValueError(
+                f"rollouts try every joint action, and there are over {MAX_ACTIONS:,}: use TeamLSPI"
+            )
+        self.actions = joint_actions(self.simulator.action_space)
+
+    def legal(self, states: Array) -> BoolArray:
+        masks = self.simulator.action_masks(states)
+        if masks is None:
+            return np.ones((len(states), len(self.actions)), np.bool_)
+        return joint_masks(masks, self._sizes)
+
+    def returns(
+        self,
+        states: Array,
+        policy: Policy,
+        repeats: int,
+        rng: Generator,
+        wanted: BoolArray | None = None,
+        closing_value: Any = None,
+    ) -> FloatArray:
+        """(states, actions, repeats); NaN where not `wanted`, which by default is where illegal.
+
+        `closing_value(observations)` is added, discounted, where a rollout is cut short.
+        """
+        wanted = self.legal(states) if wanted is None else wanted
+        returns = np.full((*wanted.shape, repeats), np.nan)
+        chunk = max(_BATCH_ROWS // returns[0].size, 1)
+        for first in range(0, len(states), chunk):
+            part = returns[first : first + chunk]
+            state, action, repeat = np.nonzero(
+                wanted[first : first + chunk, :, None] & np.isnan(part)
+            )
+            if len(state):
+                part[state, action, repeat] = self._run(
+                    states[first + state], self.actions[action], state * repeats + repeat, policy,
+                    rng, closing_value,
+                )  # fmt: skip
+        return returns / self.horizon if self.average_reward else returns
+
+    def _run(
+        self, states: Array, actions: Array, groups: IntArray, policy: Policy, rng: Generator,
+        closing_value: Any,
+    ) -> FloatArray:  # fmt: skip
+        simulator, common = self.simulator, _CommonDraws(rng, groups)
+        draws: Any = common
+        totals, rows = np.zeros(len(states)), np.arange(len(states))
+        for age in range(self.horizon):
+            if age:
+                actions = policy.choose(
+                    simulator.observe(states), simulator.action_masks(states), draws
+                )
+            step = simulator.step(
+                states, actions, common.random((len(states), simulator.noise_size))
+            )
+            self.steps += len(states)
+            totals[rows] += self.gamma**age * step.rewards
+            states = step.states
+            if np.count_nonzero(step.terminated):
+                going = np.flatnonzero(~step.terminated)
+                states, rows, common.groups = states[going], rows[going], common.groups[going]
+                if not len(going):
+                    return totals
+            if not age and (rest := self._compiled(policy, states, common.groups, rng)) is not None:
+                self.steps += int(rest.lengths.sum())
+                totals[rows] += self.gamma * rest.discounted_returns
+                states, rows = rest.states[~rest.terminated], rows[~rest.terminated]
+                break
+        if closing_value is not None and len(rows):
+            totals[rows] += self.gamma**self.horizon * closing_value(simulator.observe(states))
+        return totals
+
+    def _compiled(
+        self, policy: Policy, states: Array, groups: IntArray, rng: Generator
+    ) -> Totals | None:
+        seeds = rng.integers(2**63, size=groups.max() + 1)[groups]
+        return policy.play(self.simulator, states, seeds, self.horizon - 1, self.gamma)
+
+
+class RolloutPolicy(Policy):
+    """Improves `policy` by one step as it plays: it takes the action with the best mean rollout.
+
+    The simulator's `as_states` must take an observation for a state, as those of our envs do.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        policy: Any = None,
+        *,
+        horizon: int = 40,
+        rollouts: int = 10,
+        gamma: float | None = None,
+        average_reward: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        simulator = simulator_for(env)[0]
+        if (gamma := simulator.gamma if gamma is None else gamma) is None and not average_reward:
+            raise ValueError("the simulator states no discount factor: pass gamma")
+        if len(simulator.maximisers) not in (0, len(simulator.agents)):
+            raise ValueError("this is a game: wrap it in FixedOpponent")
+        self.rollouts = Rollouts(
+            simulator, horizon, 1.0 if gamma is None else gamma, average_reward
+        )
+        self._policy = as_policy(policy, simulator.observation_space, simulator.action_space)
+        self._repeats, self._rng = count("rollouts", rollouts), np.random.default_rng(seed)
+
+    def q_values(self, states: Any, rng: Generator | None = None) -> FloatArray:
+        """(states, actions): mean returns, NaN where illegal."""
+        batch = self.rollouts.simulator.as_states(states)
+        return self.rollouts.returns(batch, self._policy, self._repeats, rng or self._rng).mean(
+            axis=2
+        )
+
+    def choose(self, observations: Any, masks: BoolArray | None, rng: Generator | None) -> Array:
+        return self.rollouts.actions[
+            best_at_random(self.q_values(observations, rng), rng or self._rng)
+        ]
+
+    def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator | None) -> Any:
+        return self.choose(observation, mask, rng)[0]
+
+    def predict(self, observation: Any, **ignored: Any) -> tuple[Any, None]:
+        single = np.shape(observation) == self.rollouts.simulator.observation_space.shape
+        return (self.choose_one if single else self.choose)(observation, None, None), None
+
+
+def best_at_random(values: FloatArray, rng: Generator) -> IntArray:
+    """Each row's best column, ignoring NaN. Ties are broken at random."""
+    ties = values == np.nanmax(values, axis=1, keepdims=True)
+    return np.argmax(ties * (1 + rng.random(values.shape)), axis=1)
