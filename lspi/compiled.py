@@ -33,3 +33,8 @@ def inlined(function: F) -> F:
 def vectorised(function: F) -> F:
     """A kernel whose sums may be regrouped for SIMD. NaN and infinity still propagate."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def allocation_free(function: F) -> F:
+    """A kernel that makes and returns no array, and so can skip reference counting."""
+    return _compile(function, _nrt=False)

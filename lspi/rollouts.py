@@ -11,7 +11,7 @@ from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.classic import EnvSimulator
 from lspi.envs.inspection import make, require_simulator, simulator_of
 from lspi.policies import Policy, as_policy
-from lspi.simulator import Simulator, Totals
+from lspi.simulator import Simulator
 
 MAX_ACTIONS = 4096
 _BATCH_ROWS = 65_536
@@ -101,17 +101,40 @@ class Rollouts:
                 )  # fmt: skip
         return returns / self.horizon if self.average_reward else returns
 
+    def values(
+        self, states: Array, policy: Policy, rng: Generator, closing_value: Any = None
+    ) -> FloatArray:
+        """One return from each state, with the policy taking the first action too."""
+        parts = [
+            states[first : first + _BATCH_ROWS] for first in range(0, len(states), _BATCH_ROWS)
+        ]
+        returns = np.concatenate(
+            [
+                self._run(part, None, np.arange(len(part)), policy, rng, closing_value)
+                for part in parts
+            ]
+        )
+        return returns / self.horizon if self.average_reward else returns
+
     def _run(
-        self, states: Array, actions: Array, groups: IntArray, policy: Policy, rng: Generator,
-        closing_value: Any,
+        self, states: Array, actions: Array | None, groups: IntArray, policy: Policy,
+        rng: Generator, closing_value: Any,
     ) -> FloatArray:  # fmt: skip
-        simulator, common = self.simulator, _CommonDraws(rng, groups)
-        draws: Any = common
-        totals, rows = np.zeros(len(states)), np.arange(len(states))
+        simulator = self.simulator
+        common: Any = _CommonDraws(rng, groups)
+        totals, rows, handover = np.zeros(len(states)), np.arange(len(states)), actions is not None
         for age in range(self.horizon):
-            if age:
+            if age == handover:
+                seeds = rng.integers(2**63, size=groups.max() + 1)[common.groups]
+                rest = policy.play(simulator, states, seeds, self.horizon - age, self.gamma)
+                if rest is not None:
+                    self.steps += int(rest.lengths.sum())
+                    totals[rows] += self.gamma**age * rest.discounted_returns
+                    states, rows = rest.states[~rest.terminated], rows[~rest.terminated]
+                    break
+            if age or actions is None:
                 actions = policy.choose(
-                    simulator.observe(states), simulator.action_masks(states), draws
+                    simulator.observe(states), simulator.action_masks(states), common
                 )
             step = simulator.step(
                 states, actions, common.random((len(states), simulator.noise_size))
@@ -123,21 +146,10 @@ class Rollouts:
                 going = np.flatnonzero(~step.terminated)
                 states, rows, common.groups = states[going], rows[going], common.groups[going]
                 if not len(going):
-                    return totals
-            if not age and (rest := self._compiled(policy, states, common.groups, rng)) is not None:
-                self.steps += int(rest.lengths.sum())
-                totals[rows] += self.gamma * rest.discounted_returns
-                states, rows = rest.states[~rest.terminated], rows[~rest.terminated]
-                break
+                    break
         if closing_value is not None and len(rows):
             totals[rows] += self.gamma**self.horizon * closing_value(simulator.observe(states))
         return totals
-
-    def _compiled(
-        self, policy: Policy, states: Array, groups: IntArray, rng: Generator
-    ) -> Totals | None:
-        seeds = rng.integers(2**63, size=groups.max() + 1)[groups]
-        return policy.play(self.simulator, states, seeds, self.horizon - 1, self.gamma)
 
 
 class RolloutPolicy(Policy):

@@ -5,6 +5,7 @@ from lspi.agents.cbmpi import CBMPI
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.lspi import LSPI, lstdq
 from lspi.agents.minimax_lspi import MinimaxLSPI, lstdq_mg
+from lspi.agents.policy_search import PolicySearch
 from lspi.agents.rcpi import RCPI
 from lspi.agents.recursive import RecursiveLSTDQ
 from lspi.agents.report import ConvergenceWarning, Iteration, Report, Round
@@ -21,6 +22,7 @@ __all__ = [
     "LinearPolicy",
     "MinimaxLSPI",
     "NotFittedError",
+    "PolicySearch",
     "RecursiveLSTDQ",
     "Report",
     "Round",

@@ -1,7 +1,8 @@
 """What every agent has in common."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, fields
+from copy import copy
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import Any, Self
 
@@ -135,6 +136,23 @@ class Agent(Policy):
 
     def _predict(self, observation: Any, masks: Any) -> Any:
         return self.choose(observation, masks, None)
+
+    def _moved(self, layout: Any, space: Space[Any] | None) -> Self:
+        """A copy whose basis suits that observation space, or this agent if its own does."""
+        basis = layout.basis.suited_to(space)
+        if basis is layout.basis or space is None or space.shape is None:
+            return self
+        moved, layout = copy(self), copy(layout)
+        layout.basis = basis
+        task = replace(self.task_, observation_space=space, observation_shape=space.shape)
+        # The saved example: an empty board and a piece, or two players and who has the ball.
+        example = np.eye(1, space.shape[0], space.shape[0] - 1, np.int64)
+        vars(moved).update(_layout=layout, task_=task, _probe=example)
+        return moved
+
+    def transfer(self, env: Any) -> Self:
+        """The same agent, for an env of another size. `evaluate` does this by itself."""
+        return self.suited_to(getattr(env, "state_space", None) or env.observation_space)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted agent, atomically. `lspi.load` opens it."""

@@ -4,29 +4,30 @@ Short rollouts are closed by a fitted value. The next value is a least-squares f
 next policy is the linear argmax with the least mean regret under them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from numpy.random import Generator
 from scipy import sparse
 
 from lspi.agents.classification.agent import SimulatingAgent, merit
-from lspi.agents.least_squares.layouts import layout_for
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.report import Report, Round
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
-from lspi.policies import Uniform
+from lspi.policies import Uniform, draw
 from lspi.progress import progress_bar
+from lspi.rollouts import Rollouts
 from lspi.solvers.linear import DenseSolver
 from lspi.solvers.regret import least_regret
 from lspi.threads import serial_blas
 
-_CHUNK_STATES = 4096
+_NEIGHBOURS = 3
 
 
 def _fitted_value(basis: Basis, observations: Array, targets: FloatArray) -> Callable[[Array], Any]:
@@ -34,21 +35,22 @@ def _fitted_value(basis: Basis, observations: Array, targets: FloatArray) -> Cal
     gram = features.T @ features
     gram = floats("value_features", gram.toarray() if sparse.issparse(gram) else gram)
     weights = DenseSolver(gram[None]).solve(0 * gram, features.T @ targets).weights
-    return lambda reached: basis.transform(reached) @ weights
+    low, high = targets.min(), targets.max()
+    return lambda reached: np.clip(basis.transform(reached) @ weights, low, high)
 
 
-def _options(layout: Any, observations: Array, masks: BoolArray) -> tuple[FloatArray, BoolArray]:
-    """The features of each action that the policy might take, and which those are."""
-    rows, open_to = [], []
-    for first in range(0, len(observations), _CHUNK_STATES):
-        features = layout.features(observations[first : first + _CHUNK_STATES])
-        open_to.append(layout.allowed(features, masks[first : first + _CHUNK_STATES]))
-        if features.ndim == 3:
-            rows.append(features[open_to[-1]])
-        else:
-            state, action = np.nonzero(open_to[-1])
-            rows.append(layout.expanded(features[state], action).toarray())
-    return floats("features", np.concatenate(rows)), np.concatenate(open_to)
+def _with_neighbours(
+    rollouts: Rollouts, states: Array, open_to: BoolArray, rng: Generator
+) -> Array:
+    """The states, and where random actions take them.
+
+    Rollouts try every action, so the value must hold there too, or the policy exploits its errors.
+    """
+    simulator = rollouts.simulator
+    picks = rollouts.actions[draw(open_to.repeat(_NEIGHBOURS, axis=0), rng)]
+    noise = rng.random((len(picks), simulator.noise_size))
+    step = simulator.step(states.repeat(_NEIGHBOURS, axis=0), picks, noise)
+    return np.concatenate([states, step.states[~step.terminated]])
 
 
 @dataclass(eq=False)
@@ -83,8 +85,8 @@ class CBMPI(SimulatingAgent, LinearPolicy):
         sample = Dataset(seen, zeros, zeros, seen, zeros, observation_space=task.observation_space)
         basis = as_basis(self.features, self.seed).fit(sample)
         value_basis = self.value_features and as_basis(self.value_features, self.seed).fit(sample)
-        layout = layout_for(basis, task, seen)
-        policy = LinearPolicy(rollouts.simulator, basis, rng.normal(size=layout.size))
+        policy = LinearPolicy(rollouts.simulator, basis)
+        policy.weights_ = rng.normal(size=policy.weights_.size)
         history: list[Round] = []
         tried, closing_value = [], None
         with (
@@ -94,20 +96,20 @@ class CBMPI(SimulatingAgent, LinearPolicy):
             for number in range(1, self.max_iterations + 1):
                 states = shop.states(policy)
                 seen = rollouts.simulator.observe(states)
-                features, open_to = _options(layout, seen, rollouts.legal(states))
+                features, open_to = policy.options(seen, rollouts.legal(states))
                 returns = rollouts.returns(
                     states, policy, self.rollouts, rng, open_to, closing_value
                 )
                 values = returns.mean(axis=2)[open_to]
                 starts: IntArray = np.cumsum([0, *open_to.sum(axis=1)])
                 weights = least_regret(features, values, starts, policy.weights_, rng)
-                if value_basis:
-                    # The new policy's own action: its rollout is already there.
-                    scores = np.full(open_to.shape, -np.inf)
-                    scores[open_to] = features @ weights
-                    taken = returns[np.arange(len(states)), scores.argmax(axis=1)].mean(axis=1)
-                    closing_value = _fitted_value(value_basis, seen, taken)
                 tried.append(policy := LinearPolicy(rollouts.simulator, basis, weights))
+                if value_basis:
+                    around = _with_neighbours(rollouts, states, open_to, rng)
+                    targets = rollouts.values(around, policy, rng, closing_value)
+                    closing_value = _fitted_value(
+                        value_basis, rollouts.simulator.observe(around), targets
+                    )
                 history.append(Round(number, rollouts.steps, *merit(shop.validate(policy))))
                 advance(1)
                 if callback is not None:
@@ -120,9 +122,3 @@ class CBMPI(SimulatingAgent, LinearPolicy):
 
     def to_saved(self) -> dict[str, Any]:
         return {"settings": self._saved_settings(), "report": self.report_, **super().to_saved()}
-
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
-        agent = super().from_saved(saved)
-        vars(agent).update(vars(cls(**saved["settings"])), report_=saved["report"])
-        return agent

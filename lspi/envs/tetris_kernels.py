@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import inlined, kernel
+from lspi.compiled import allocation_free, inlined, kernel
 
 PIECES = "IOTSZJL"
 _PICTURES = ["####", "##/##", "###/.#.", ".##/##.", "##./.##", "#../###", "..#/###"]
@@ -179,7 +179,7 @@ def _outline(board: IntArray, width: int) -> tuple[int, int, int]:
     return tallest, total, rough
 
 
-@kernel
+@allocation_free
 def _rich_features(board: IntArray, height: int, holed_rows: int, out: FloatArray, at: Any) -> None:
     """Which pieces still fit, how near the ceiling is, and how hard the top hole is to reach."""
     width, row = len(board) - 2, np.uint64(at)
@@ -241,7 +241,7 @@ def _write(
     out[at, 0], out[at, 2 * width], out[at, 2 * width + 1] = 1.0, tallest, holes
 
 
-@kernel
+@allocation_free
 def _moves(
     state: IntArray, height: int, kind: int, work: IntArray, out: FloatArray, actions: IntArray
 ) -> Any:

@@ -1,10 +1,11 @@
 """Tetris bases: of a move, to choose by, and of a board, to value it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from gymnasium import Space
 
 from lspi.arrays import Array, FloatArray, IntArray, one_of
 from lspi.envs import tetris_kernels as kernels
@@ -20,7 +21,7 @@ _KINDS = {
     "bertsekas": kernels.BERTSEKAS,
 }
 _PIECES_A_CALL = 200_000
-_PARTS = 16
+_PARTS = 8
 
 
 @dataclass(eq=False)
@@ -33,6 +34,14 @@ class _OnBoard(Basis):
         self._game = Tetris(self.width, self.height)
         self._kind = _KINDS[one_of("kind", self.kind, _KINDS)]
         self._size = (9, 9 + kernels.RICH_EXTRAS, 10, 2 * self.width + 2)[self._kind]
+
+    def suited_to(self, observation_space: Space[Any] | None) -> Self:
+        """For a board of the same width and another height."""
+        shape = getattr(observation_space, "shape", None) or (0,)
+        height, extra = divmod(shape[0] - 7, self.width)
+        return (
+            self if extra or height < 4 or height == self.height else replace(self, height=height)
+        )
 
     def _states(self, observations: Array) -> IntArray:
         if observations.shape[1:] != self._game.observation_space.shape:

@@ -19,9 +19,10 @@ RECIPES: dict[str, dict[str, Callable[[str, dict[str, Any]], Recipe]]] = {
     "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi, "rcpi": rcpi.bicycle},
     "LSPI/Tetris-v0": {
         "lspi": tetris.with_lspi,
-        "rcpi": partial(tetris.with_rollouts, kind="nine", closed=False),
-        "cbmpi": partial(tetris.with_rollouts, kind="nine", closed=True),
-        "cbmpi-rich": partial(tetris.with_rollouts, kind="rich", closed=True),
+        "rcpi": partial(tetris.with_rollouts, closed=False),
+        "cbmpi": partial(tetris.with_rollouts, closed=True),
+        "search": partial(tetris.with_search, kind="nine"),
+        "search-rich": partial(tetris.with_search, kind="rich"),
     },
     "LSPI/Soccer-v0": {"lspi": games.soccer},
     "LSPI/FlowControl-v0": {"lspi": games.flow_control},

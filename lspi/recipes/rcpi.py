@@ -72,6 +72,8 @@ def bicycle(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
         horizon=100,
         confidence=None,
         validation_episodes=20,
-        patience=10,
+        # Good policies come and go, so it goes on until one passes validation.
+        max_iterations=30,
+        patience=30,
     )
     return replace(found, picture=None)

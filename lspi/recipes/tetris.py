@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lspi.agents import CBMPI, LinearPolicy
+from lspi.agents import CBMPI, LinearPolicy, PolicySearch
 from lspi.arrays import one_of
 from lspi.collection import collect
 from lspi.data.dataset import Dataset
@@ -21,9 +21,9 @@ PLAYERS: dict[str, tuple[str, list[float]]] = {
     "BCTS": ("nine", [-12.63, 6.60, -9.22, -19.77, -13.08, -10.49, -1.61, -24.04, 0]),
     "DT-10": ("nine", [-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27]),
     "DT-20": ("nine", [-2.68, 1.38, -2.41, -6.32, 2.03, -2.71, -0.43, -9.48, 0.89]),
-    "simple": ("thesis", [0, 0, 0, 0, -1, -4, -1, -5, 0, 0]),
+    "simple": ("thesis", [0, 0, 0, 0, 0, -4, -1, 0, 0, 0]),
 }
-_THINNING_ROUNDS = 30
+_THINNING_ROUNDS = 40
 
 
 def player(name: str, env: Any = "LSPI/Tetris-v0") -> LinearPolicy:
@@ -46,19 +46,28 @@ def _simple_games(
 def _boards_of_every_height(
     recipe: Recipe, count: int | None, seed: int | None, **options: Any
 ) -> Dataset:
-    """Boards from Dellacherie's games. High ones are rare, so games are copied as they rise."""
+    """Boards from Dellacherie's games. High ones are rare, so games are copied as they rise.
+
+    Each copy carries its share of the original's weight, so the boards of any one height stay as
+    they are in ordinary play.
+    """
     env, rng = recipe.make_env(), np.random.default_rng(seed).spawn(2)[1]
     game, good, count = (
         env.unwrapped.simulator,
         player("Dellacherie", env),
         count or recipe.episodes,
     )
-    states = game.start(count, rng)
+    states, weights = game.start(count, rng), np.ones(count)
     for _ in range(_THINNING_ROUNDS):
         heights = np.frexp(states[:, :-1].max(axis=1))[1]
-        rarity = 1 / np.bincount(heights)[heights]
-        states = states[rng.choice(len(states), count, p=rarity / rarity.sum())]
-        reached = good.play(game, states, rng.integers(2**63, size=count), 3, 1.0)
+        mass = np.bincount(heights, weights)
+        shares = weights / mass[heights]
+        kept = rng.choice(count, count, p=shares / shares.sum())
+        states, weights = (
+            states[kept],
+            mass[heights[kept]] / np.bincount(heights[kept])[heights[kept]],
+        )
+        reached = good.play(game, states, rng.integers(2**63, size=count), 2, 1.0)
         assert reached is not None
         states = np.where(reached.terminated[:, None], game.start(count, rng), reached.states)
     return one_step_from(env, states, seed)
@@ -80,15 +89,15 @@ def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
     )
 
 
-def with_rollouts(env_id: str, env_kwargs: dict[str, Any], kind: str, closed: bool) -> Recipe:
+def with_rollouts(env_id: str, env_kwargs: dict[str, Any], closed: bool) -> Recipe:
     env = make(env_id, **env_kwargs)
-    board = (kind, env.unwrapped.simulator.width, env.unwrapped.simulator.height)
+    board = ("nine", env.unwrapped.simulator.width, env.unwrapped.simulator.height)
     short = board[2] <= 12
     return Recipe(
         env_id,
         env_kwargs,
         TetrisBasis(*board),
-        200_000,
+        100_000,
         "nothing for this method; its authors report 4,200 rows on 10×10",
         agent_class=partial(CBMPI, env),
         collector=_boards_of_every_height,
@@ -96,10 +105,29 @@ def with_rollouts(env_id: str, env_kwargs: dict[str, Any], kind: str, closed: bo
             "value_features": TetrisBoardBasis(*board) if closed else None,
             "states": 42_000,
             "horizon": 6 if closed else 11,
-            "validation_episodes": 300 if short else 10,
+            "validation_episodes": 200 if short else 10,
             "validation_steps": None if short else 200_000,
         },
         evaluation_episodes=1000 if short else 10,
+        picture=film,
+        picture_name="game.gif",
+    )
+
+
+def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
+    """Practice is on low boards, whose games are hundreds of times shorter."""
+    env = make(env_id, **env_kwargs)
+    game = env.unwrapped.simulator
+    practice = [make(env_id, width=game.width, height=min(h, game.height)) for h in (6, 7, 8)]
+    return Recipe(
+        env_id,
+        env_kwargs,
+        TetrisBasis(kind, game.width, game.height),
+        10,
+        "nothing for this method; the best published player averages 5,000 rows on 10×10",
+        agent_class=lambda gamma, **settings: PolicySearch(env, **settings),
+        settings={"practice": practice},
+        evaluation_episodes=1000 if game.height <= 12 else 10,
         picture=film,
         picture_name="game.gif",
     )

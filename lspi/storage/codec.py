@@ -14,7 +14,7 @@ from lspi.arrays import Array
 # Name in a file: the module that defines it. Names never change; modules may.
 TYPES = {
     "Dataset": "lspi.data.dataset",
-    **dict.fromkeys(["RCPI", "CBMPI", "LinearPolicy", "Round"], "lspi.agents"),
+    **dict.fromkeys(["RCPI", "CBMPI", "LinearPolicy", "PolicySearch", "Round"], "lspi.agents"),
     **dict.fromkeys(["ClassifierPolicy", "Mixture"], "lspi.agents.classification.policies"),
     **dict.fromkeys(["NetworkScores", "EstimatorScores"], "lspi.agents.classification.classifiers"),
     "Mirror": "lspi.data.mirror",

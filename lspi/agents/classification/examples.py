@@ -12,9 +12,7 @@ from scipy.special import stdtrit
 
 from lspi.arrays import BoolArray, FloatArray
 
-_FIRST_LOOK = 2
-_TRUSTED_SPREAD = 4
-"""Fewer differences than this say too little about their spread to give up on a state."""
+_FIRST_TEST = 6
 
 
 class Examples(NamedTuple):
@@ -38,7 +36,7 @@ def _evidence(returns: FloatArray) -> tuple[FloatArray, BoolArray]:
     means = np.nan_to_num(returns.mean(axis=2), nan=-np.inf)
     best = returns[np.arange(len(returns)), means.argmax(axis=1)]
     gaps = np.nan_to_num(best[:, None] - returns)
-    rounding = 1e-12 * abs(best).max(axis=1, keepdims=True)
+    rounding = 1e-12 * abs(np.nan_to_num(best)).max(axis=1, keepdims=True)
     lead, spread = gaps.mean(axis=2), gaps.std(axis=2, ddof=min(1, gaps.shape[2] - 1))
     constant = spread <= rounding
     ratio = np.divide(lead, spread, out=np.full_like(lead, np.inf), where=~constant)
@@ -58,23 +56,26 @@ def tested(returns: FloatArray, confidence: float | None) -> Examples:
 def raced(
     roll: Callable[[BoolArray, int], FloatArray], legal: BoolArray, repeats: int, confidence: float
 ) -> Examples:
-    """The same from fewer rollouts: look after 2, 4, 8, ... and drop what is already decided.
+    """The same from fewer rollouts: look after 1, 2, 3, 6, 12, ... and stop on what is decided.
 
-    The risk is split evenly over the looks, so the chance of wrongly calling an action worse stays
-    within 1 − `confidence`. Giving up on a state costs an example but can create no false one.
+    The risk is split evenly over the looks that test, so the chance of wrongly calling an action
+    worse stays within 1 − `confidence`. An action is also given up once it is not on course to be
+    called worse at the next test. That can cost an example, but never creates a false one.
     """
-    looks = sorted({min(_FIRST_LOOK << i, repeats) for i in range(repeats.bit_length())})
-    risk = (1 - confidence) / len(looks)
+    looks = [n for n in (1, 2, *(3 << i for i in range(repeats.bit_length()))) if n < repeats]
+    tests = [*(look for look in looks if look >= _FIRST_TEST), repeats]
+    risk = (1 - confidence) / len(tests)
     returns, worse, running = np.empty((*legal.shape, 0)), np.zeros_like(legal), legal.copy()
-    for look in looks:
+    for look in [*looks, repeats]:
         running &= running.sum(axis=1, keepdims=True) > 1
         returns = np.concatenate([returns, roll(running, look - returns.shape[2])], axis=2)
         evidence, constant = _evidence(returns)
-        # So few equal differences may be luck, so before the end they must pass a sign test.
-        too_few = constant & (look < repeats and 0.5**look > risk)
-        beaten = running & (evidence > _threshold(look, risk)) & ~too_few
-        worse |= beaten
-        running &= ~beaten
-        hope = _threshold(repeats, risk) * np.sqrt(look / repeats) if look >= _TRUSTED_SPREAD else 0
-        running &= (running & (evidence > hope)).any(axis=1, keepdims=True)
+        if look in tests:
+            # So few equal differences may be luck, so before the end they must pass a sign test.
+            too_few = constant & (look < repeats and 0.5**look > risk)
+            worse |= running & (evidence > _threshold(look, risk)) & ~too_few
+        coming = next((test for test in tests if test > look), repeats)
+        on_course = evidence > _threshold(coming, risk) * np.sqrt(look / coming)
+        leader = np.nan_to_num(returns.mean(axis=2), nan=-np.inf).argmax(axis=1, keepdims=True)
+        running &= ~worse & (on_course | (np.arange(legal.shape[1]) == leader))
     return _examples(legal, worse)

@@ -190,19 +190,7 @@ class LeastSquaresAgent(Agent):
         return earlier
 
     def suited_to(self, observation_space: Space[Any] | None) -> Self:
-        basis = self.features_.suited_to(observation_space)
-        if basis is self.features_:
-            return self
-        moved = copy(self)
-        layout = copy(self._layout)
-        layout.basis = basis
-        task = dataclasses.replace(self.task_, observation_space=observation_space)
-        vars(moved).update(_layout=layout, task_=task, _probe=0 * self._probe[:1])
-        return moved
-
-    def transfer(self, env: Any) -> Self:
-        """The same weights, for an env of another size. `evaluate` does this by itself."""
-        return self.suited_to(getattr(env, "state_space", None) or env.observation_space)
+        return self._moved(self._layout, observation_space)
 
     def _values(self, observations: Array) -> tuple[Any, FloatArray]:
         """Features, and (n, actions) Q-values."""

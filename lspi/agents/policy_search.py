@@ -1,0 +1,103 @@
+"""Direct search for a linear policy: CMA-ES on the returns of whole episodes."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from lspi.agents.linear_policy import LinearPolicy
+from lspi.agents.report import Report, Round
+from lspi.arrays import FloatArray, count
+from lspi.collection import collect
+from lspi.data.dataset import Dataset
+from lspi.evaluation import evaluate
+from lspi.features.custom import as_basis
+from lspi.progress import progress_bar
+from lspi.rollouts import simulator_for
+from lspi.solvers.directions import best_direction, whitened
+from lspi.threads import serial_blas
+
+_SAMPLE_STEPS = 3000
+
+
+@dataclass(eq=False)
+class PolicySearch(LinearPolicy):
+    """Maximises the mean total reward, from random weights.
+
+    Each generation plays `episodes` episodes with each of `population` candidates, all on the same
+    seed. `practice` lists the envs to search on in turn, by default `env` alone. Easier versions of
+    a task, whose episodes are shorter, are far cheaper to learn from.
+    """
+
+    env: Any
+    features: Any
+    _: KW_ONLY
+    practice: Sequence[Any] | None = None
+    generations: int = 30
+    population: int = 24
+    episodes: int = 100
+    seed: int | None = None
+
+    def fit(self, dataset: Dataset | None = None, *, progress: bool = False) -> Self:
+        """`dataset`, if given, serves only to fit a basis that needs data."""
+        if self.env is None:
+            raise ValueError("a saved agent holds no env: set agent.env before you fit it again")
+        rng, stages = np.random.default_rng(self.seed).spawn(4)[3], self.practice or [self.env]
+        count("population", self.population, 4)
+        sample = dataset or collect(self.env, steps=_SAMPLE_STEPS, seed=int(rng.integers(2**31)))
+        self._basis = as_basis(self.features, self.seed).fit(sample)
+        weights: Any = None
+        history: list[Round] = []
+        total = len(stages) * count("generations", self.generations)
+        with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
+            for env in stages:
+                weights = self._stage(env, weights, rng, history, advance)
+        vars(self).update(vars(self._policy(self.env, weights)))
+        reason = "it always runs every generation"
+        self.report_ = Report("max_iterations", reason, len(history), history, len(history))
+        return self
+
+    def _policy(self, env: Any, weights: Any) -> LinearPolicy:
+        basis = self._basis.suited_to(simulator_for(env)[0].observation_space)
+        return LinearPolicy(env, basis, weights)
+
+    def _stage(
+        self, env: Any, weights: Any, rng: np.random.Generator, history: list[Round], advance: Any
+    ) -> FloatArray:
+        policy, first = self._policy(env, weights), weights is None
+        seen = collect(
+            env,
+            steps=_SAMPLE_STEPS,
+            policy=None if first else policy,
+            seed=int(rng.integers(2**31)),
+        )
+        features, open_to = policy.options(seen.observations, seen.action_masks)
+        centred, whiten = whitened(features, np.cumsum([0, *open_to.sum(axis=1)]))
+        if not whiten.size:
+            raise ValueError("the features are the same for every action, so no weights can choose")
+
+        def losses(candidates: FloatArray) -> FloatArray:
+            seed, scores = int(rng.integers(2**31)), []
+            for candidate in candidates:
+                policy.weights_ = whiten @ candidate
+                scores.append(evaluate(policy, env, episodes=self.episodes, seed=seed))
+            steps = sum(int(score.lengths.sum()) for score in scores)
+            means = np.array([score.returns.mean() for score in scores])
+            before = history[-1].simulator_steps if history else 0
+            history.append(Round(len(history) + 1, before + steps, 0.0, float(means.mean())))
+            advance(1)
+            return -means
+
+        start: Any = (
+            rng.normal(size=whiten.shape[1]) if first else whiten.T @ (centred.T @ (centred @ weights))
+        )
+        return whiten @ best_direction(
+            losses, start, population=self.population, generations=self.generations,
+            step=1.0 if first else 0.1, blur=0.02, rng=rng,
+        )  # fmt: skip
+
+    def to_saved(self) -> dict[str, Any]:
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        settings |= {"env": None, "practice": None}
+        return {"settings": settings, "report": self.report_, **super().to_saved()}
