@@ -84,6 +84,7 @@ def draw(experiment: Experiment) -> None:
         scores.setdefault(label.rpartition(",")[0], []).append(runs)
     scores |= {name: [[level]] * len(amounts) for name, level in levels.items()}
     path = PAGE.parent / "images" / f"{experiment.name}.png"
+    path.parent.mkdir(exist_ok=True)
     learning_curve(amounts, scores, x_label=argument, y_label=measure, path=path)
 
 
@@ -92,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(known)}")
     parser.add_argument("--runs", type=int, help="only this many of each; prints, keeps nothing")
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--jobs", type=int, default=1, help="more would distort the timed runs")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) if arguments.runs else RESULTS

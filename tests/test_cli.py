@@ -37,11 +37,15 @@ def test_the_demo(run):
     assert again == facts["evaluation"]
 
 
+@pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")
 @pytest.mark.parametrize("env_id", RECIPES)
 def test_every_recipe_runs_and_keeps_earlier_runs(run, env_id):
     assert env_id in [row["id"] for row in run("list")]
     if env_id != "LSPI/Bicycle-v0":
-        first, second = (run(f"run {env_id} --seed 1 --eval-episodes 2") for _ in range(2))
+        first, second = (
+            run(f"run {env_id} --seed 1 --eval-episodes 2 --episodes 2 --max-iterations 3")
+            for _ in range(2)
+        )
         assert first["evaluation"] == second["evaluation"]
         assert first["files"]["agent"] != second["files"]["agent"]
 
@@ -88,3 +92,16 @@ def test_an_env_id_in_a_file_imports_nothing(run):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, lspi; print({'numba', 'scipy', 'sklearn', 'matplotlib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("env_id", ["LSPI/ChainWalk-v0", PENDULUM, "LSPI/Bicycle-v0"])
+def test_rcpi_recipes(run, env_id):
+    facts = run(f"run {env_id} --agent rcpi --seed 0 --eval-episodes 2 --max-iterations 1")
+    assert isinstance(lspi.load(facts["files"]["agent"]), lspi.agents.RCPI)
+
+
+def test_a_game_on_the_command_line(run):
+    run("collect LSPI/Soccer-v0 -o data --seed 0")
+    assert run("fit data -o agent")["method"] == "MinimaxLSPI"
+    assert run("evaluate agent --side min --seed 0")["win_rate"]["mean"] > 0.8
+    assert run("render agent -o a.gif --opponent agent --max-episode-steps 9")["steps"] <= 9

@@ -1,6 +1,6 @@
 """Groups of timings, in the order of the performance page. A docstring is its section's text."""
 
-from benchmarks.timings import envs, fits, games, startup, teams
+from benchmarks.timings import envs, fits, games, rollouts, startup, teams
 
 GROUPS = [
     fits.given_features,
@@ -8,6 +8,7 @@ GROUPS = [
     fits.scaling,
     fits.whole_fits,
     envs.stepping,
+    rollouts.tetris_and_rcpi,
     games.matrix_games,
     games.planners,
     games.two_player_games,

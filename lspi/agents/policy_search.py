@@ -1,14 +1,14 @@
 """Direct search for a linear policy: CMA-ES on the returns of whole episodes."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.report import Report, Round
-from lspi.arrays import FloatArray, count
+from lspi.arrays import FloatArray, count, floats
 from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.evaluation import evaluate
@@ -28,15 +28,19 @@ class PolicySearch(LinearPolicy):
     Each generation plays `episodes` episodes with each of `population` candidates, all on the same
     seed. `practice` lists the envs to search on in turn, by default `env` alone. Easier versions of
     a task, whose episodes are shorter, are far cheaper to learn from.
+
+    `start` gives the first weights: numbers, or another search to run first. If they are fewer than
+    the features, the rest start at zero.
     """
 
     env: Any
     features: Any
     _: KW_ONLY
     practice: Sequence[Any] | None = None
+    start: Any = None
     generations: int = 30
     population: int = 24
-    episodes: int = 100
+    episodes: int = 60
     seed: int | None = None
 
     def fit(self, dataset: Dataset | None = None, *, progress: bool = False) -> Self:
@@ -47,7 +51,7 @@ class PolicySearch(LinearPolicy):
         count("population", self.population, 4)
         sample = dataset or collect(self.env, steps=_SAMPLE_STEPS, seed=int(rng.integers(2**31)))
         self._basis = as_basis(self.features, self.seed).fit(sample)
-        weights: Any = None
+        weights = self._first_weights(rng)
         history: list[Round] = []
         total = len(stages) * count("generations", self.generations)
         with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
@@ -57,6 +61,15 @@ class PolicySearch(LinearPolicy):
         reason = "it always runs every generation"
         self.report_ = Report("max_iterations", reason, len(history), history, len(history))
         return self
+
+    def _first_weights(self, rng: np.random.Generator) -> Any:
+        if (given := self.start) is None:
+            return None
+        if isinstance(given, PolicySearch):
+            given = replace(given, seed=int(rng.integers(2**31))).fit().weights_
+        weights, given = self._policy(self.env, None).weights_, floats("start", given)
+        weights[: len(given)] = given
+        return weights
 
     def _policy(self, env: Any, weights: Any) -> LinearPolicy:
         basis = self._basis.suited_to(simulator_for(env)[0].observation_space)
@@ -90,7 +103,9 @@ class PolicySearch(LinearPolicy):
             return -means
 
         start: Any = (
-            rng.normal(size=whiten.shape[1]) if first else whiten.T @ (centred.T @ (centred @ weights))
+            rng.normal(size=whiten.shape[1])
+            if first
+            else whiten.T @ (centred.T @ (centred @ weights))
         )
         return whiten @ best_direction(
             losses, start, population=self.population, generations=self.generations,
@@ -99,5 +114,5 @@ class PolicySearch(LinearPolicy):
 
     def to_saved(self) -> dict[str, Any]:
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
-        settings |= {"env": None, "practice": None}
+        settings |= {"env": None, "practice": None, "start": None}
         return {"settings": settings, "report": self.report_, **super().to_saved()}

@@ -205,7 +205,8 @@ def _rich_features(board: IntArray, height: int, holed_rows: int, out: FloatArra
     values = (
         float(tallest), mean, float(rough), float(7 - _count(fits)), float(7 - _count(low_fits)),
         1.0 - (fits >> 1 & 1), float(places), float(deep), 1.0 * (deep > 1), float(cliffs),
-        float(crowded), float(top_hole), float(cover), missing / width, mean * _count(holed_rows),
+        float(crowded), float(top_hole), float(cover), missing / width,
+        (height - mean) * _count(holed_rows),
         _height(board[1]) + _height(board[width]) - 2 * mean,
     )  # fmt: skip
     for k in range(RICH_EXTRAS):

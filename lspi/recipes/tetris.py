@@ -119,6 +119,11 @@ def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
     env = make(env_id, **env_kwargs)
     game = env.unwrapped.simulator
     practice = [make(env_id, width=game.width, height=min(h, game.height)) for h in (6, 7, 8)]
+    settings: dict[str, Any] = {"practice": practice}
+    if kind == "rich":  # From random weights, 25 features take far longer to sort out.
+        nine = TetrisBasis("nine", game.width, game.height)
+        settings["start"] = PolicySearch(env, nine, practice=practice[:2])
+        settings["practice"] = [practice[i] for i in (0, 0, 1, 1, 2)]
     return Recipe(
         env_id,
         env_kwargs,
@@ -126,7 +131,7 @@ def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
         10,
         "nothing for this method; the best published player averages 5,000 rows on 10×10",
         agent_class=lambda gamma, **settings: PolicySearch(env, **settings),
-        settings={"practice": practice},
+        settings=settings,
         evaluation_episodes=1000 if game.height <= 12 else 10,
         picture=film,
         picture_name="game.gif",
