@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import gymnasium as gym
 import pytest
 from PIL import Image
 
@@ -105,3 +106,13 @@ def test_a_game_on_the_command_line(run):
     assert run("fit data -o agent")["method"] == "MinimaxLSPI"
     assert run("evaluate agent --side min --seed 0")["win_rate"]["mean"] > 0.8
     assert run("render agent -o a.gif --opponent agent --max-episode-steps 9")["steps"] <= 9
+
+
+def test_a_wrapped_envs_data_is_not_taken_for_the_plain_envs(run):
+    env = gym.make(PENDULUM)
+    doubled = gym.wrappers.TransformObservation(env, lambda x: 2 * x, env.observation_space)
+    (data := lspi.collect(doubled, episodes=300, seed=0)).save("data")
+    run("fit data -o agent --features polynomial:1")
+    assert "TransformObservation" in run("evaluate agent", status=2)
+    with pytest.raises(ValueError, match="plain LSPI env"):
+        LSPI(use_model=True).fit(data)

@@ -98,7 +98,8 @@ class Agent(Policy):
     report_: Report
 
     def __getattr__(self, name: str) -> Any:
-        if name.endswith("_") and not name.startswith("_") and "task_" not in vars(self):
+        of_a_fit = name.endswith("_") != name.startswith("_")
+        if of_a_fit and "task_" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit(dataset)")
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 

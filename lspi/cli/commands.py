@@ -140,13 +140,7 @@ def fit_command(arguments: Namespace) -> Result:
         settings["features"] = lookup.basis_named(arguments.features)
     data = Dataset.load(arguments.dataset)
     experiment = lookup.recipe_behind(data.metadata)
-    # A wrapper may have changed the observations that the recipe's basis is for.
-    fits = experiment is not None and (
-        experiment.make_env().unwrapped.simulator.observation_space == data.observation_space
-    )
-    agent = (
-        experiment.agent(**settings) if experiment and fits else lookup.agent_for(data)(**settings)
-    )
+    agent = (experiment.agent if experiment else lookup.agent_for(data))(**settings)
     agent.fit(data, progress=True).save(arguments.output)
     return _saved(_fit_result(agent), arguments)
 

@@ -63,7 +63,7 @@ def match_options(env: Any, arguments: Namespace) -> dict[str, Any]:
 def recipe_behind(metadata: dict[str, Any]) -> Recipe | None:
     """The recipe for the env that a dataset was recorded on, less what held only for training."""
     env_id = metadata.get("env_id")
-    if env_id not in RECIPES:
+    if env_id not in RECIPES or metadata.get("wrappers"):
         return None
     training = recipe(env_id).training_kwargs.items()
     kwargs = {k: v for k, v in metadata.get("env_kwargs", {}).items() if (k, v) not in training}
@@ -75,6 +75,11 @@ def env_for(agent: Agent | None, arguments: Namespace, **extra: Any) -> Any:
     given = dict(arguments.env_arg) | extra
     metadata = {} if agent is None else agent.task_.metadata
     env_id = metadata.get("env_id")
+    if arguments.env is None and metadata.get("wrappers"):
+        raise ValueError(
+            f"this agent learned on {env_id} inside {metadata['wrappers']}: evaluate it from "
+            "Python, or name the env if it should play without them"
+        )
     if arguments.env not in (None, env_id):
         return make(arguments.env, **given)
     # An id such as "module:Name" would import that module, on the word of a file.

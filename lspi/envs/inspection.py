@@ -12,6 +12,14 @@ from lspi.envs.registry import MULTI_AGENT, SINGLE_AGENT
 from lspi.simulator import Simulator
 
 _NEUTRAL_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
+# By name, since these come from optional libraries and from layers above this one.
+_ONLY_WATCHING = {
+    "Recorder",
+    "VectorRecorder",
+    "ParallelRecorder",
+    "Monitor",
+    "RecordEpisodeStatistics",
+}
 _NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", "wrappers",
               "autoreset_mode", "max_episode_steps")  # fmt: skip
 
@@ -26,8 +34,8 @@ def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> An
 def recorded_env(metadata: dict[str, Any]) -> Any:
     """The env, one of ours, that a dataset's metadata names."""
     env_id = metadata.get("env_id")
-    if env_id not in SINGLE_AGENT | MULTI_AGENT:
-        raise ValueError("the dataset was not recorded on an LSPI env: pass fit the model")
+    if env_id not in SINGLE_AGENT | MULTI_AGENT or metadata.get("wrappers"):
+        raise ValueError("the dataset was not recorded on a plain LSPI env: pass fit the model")
     return make(env_id, **metadata.get("env_kwargs", {}))
 
 
@@ -94,6 +102,14 @@ def describe(env: Any) -> dict[str, Any]:
             for name, value in spec.kwargs.items()
             if name not in _NOT_RULES and _is_json(value)
         }
+    changing = [
+        name
+        for wrapper in wrappers_of(env)
+        if type(wrapper) not in _NEUTRAL_WRAPPERS
+        and (name := type(wrapper).__name__) not in _ONLY_WATCHING
+    ]
+    if changing:  # The id and arguments alone would then not make this env again.
+        metadata["wrappers"] = changing
     if (simulator := _innermost_simulator(env)) and simulator.gamma is not None:
         metadata["gamma"] = simulator.gamma
     if (simulator := simulator_of(env)) and simulator.mirror is not None:

@@ -15,6 +15,7 @@ from lspi.data.spaces import is_discrete
 from lspi.envs.inspection import describe, step_limit
 from lspi.episodes.source import Outcome, Request, Source, refuse_endless
 from lspi.wrappers.joint import JointView
+from lspi.wrappers.log import flat_mask
 from lspi.wrappers.parallel_recorder import ParallelRecorder
 from lspi.wrappers.recorder import Recorder, mask_reader
 from lspi.wrappers.vector_recorder import (
@@ -60,7 +61,7 @@ class SingleSource(LiveSource):
             age, ended = 0, False
             while not ended and steps < request.steps:
                 refuse_endless(age, self._limit, request)
-                mask = None if (given := read_mask(info)) is None else np.hstack(given) != 0
+                mask = None if (given := read_mask(info)) is None else flat_mask(given)
                 action = request.policy.choose_one(observation, mask, request.rng)
                 observation, reward, terminated, truncated, info = env.step(action)
                 ended = terminated or truncated

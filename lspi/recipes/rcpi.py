@@ -20,7 +20,11 @@ def _from_the_box(recipe: Recipe, count: int | None, seed: int | None, **options
     env, rng = recipe.make_env(), np.random.default_rng(seed).spawn(2)[1]
     box = recipe.settings["distribution"]
     return one_step_from(
-        env, from_box(env.unwrapped.simulator, box, count or recipe.episodes, rng), seed
+        env,
+        from_box(
+            env.unwrapped.simulator, box, count or options.get("steps") or recipe.episodes, rng
+        ),
+        seed,
     )
 
 

@@ -55,7 +55,7 @@ def _boards_of_every_height(
     game, good, count = (
         env.unwrapped.simulator,
         player("Dellacherie", env),
-        count or recipe.episodes,
+        count or options.get("steps") or recipe.episodes,
     )
     states, weights = game.start(count, rng), np.ones(count)
     for _ in range(_THINNING_ROUNDS):

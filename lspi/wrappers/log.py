@@ -24,6 +24,11 @@ def keeper(space: Space[Any]) -> Callable[[Any], Any]:
     return np.array
 
 
+def flat_mask(mask: Any) -> BoolArray:
+    """A copy. A MultiDiscrete space's mask may come as a tuple of one for each column."""
+    return (np.hstack(mask) if isinstance(mask, tuple | list) else np.ravel(mask)) != 0
+
+
 def state_rows(states: Sequence[Any]) -> Array | None:
     """Envs may keep anything under `state`. Only finite numbers of one shape are recorded."""
     try:

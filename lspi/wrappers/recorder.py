@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from lspi.envs.inspection import describe, wrappers_of
-from lspi.wrappers.log import CHUNK_ROWS, Recording, TransitionLog, keeper, state_rows
+from lspi.wrappers.log import CHUNK_ROWS, Recording, TransitionLog, flat_mask, keeper, state_rows
 
 
 def mask_reader(env: gym.Env[Any, Any]) -> Any:
@@ -57,12 +57,15 @@ class Recorder(Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConst
     def _look(self, observation: Any, info: dict[str, Any]) -> tuple[Any, Any, Any]:
         """Copies of the observation, mask and state, since envs may reuse their arrays."""
         mask = self._read_mask(info)
-        state = getattr(self._inner, "state", None)
+        try:
+            state = self._inner.state  # type: ignore[attr-defined]
+        except Exception:  # Whatever an env means by `state`, it must not stop the recording.
+            state = None
         if isinstance(state, np.ndarray | list):
             state = state.copy()
         elif not isinstance(state, tuple | int | float | np.number):
             state = None
-        return self._keep_observation(observation), None if mask is None else np.hstack(mask), state
+        return self._keep_observation(observation), None if mask is None else flat_mask(mask), state
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

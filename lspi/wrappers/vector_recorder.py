@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from lspi.arrays import Array, BoolArray
 from lspi.data.spaces import flatten_rows, is_structured, row_shape
-from lspi.envs.inspection import describe
-from lspi.wrappers.log import Recording, TransitionLog, keeper, state_rows
+from lspi.envs.inspection import describe, simulator_of
+from lspi.wrappers.log import Recording, TransitionLog, flat_mask, keeper, state_rows
 
 
 def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
@@ -26,7 +26,7 @@ def batch_masks(info: dict[str, Any]) -> BoolArray | None:
         return None
     given = np.asarray(info.get("_action_mask", True)) & np.ones(len(info["action_mask"]), np.bool_)
     found = info["action_mask"][given]
-    found = np.array([np.hstack(mask) for mask in found]) if found.dtype == object else found
+    found = np.array([flat_mask(mask) for mask in found]) if found.dtype == object else found
     masks = np.ones((len(given), found.shape[1]), np.bool_)
     masks[given] = found
     return masks
@@ -69,7 +69,7 @@ class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
         inner: Any = self.env.unwrapped
         if self._copies_have_states:
             return state_rows(inner.call("get_wrapper_attr", "state"))
-        return inner.state.copy() if hasattr(inner, "simulator") else None
+        return inner.state.copy() if simulator_of(inner) else None
 
     def _rows(self, space: gym.Space[Any], values: Any) -> Array:
         return flatten_rows(space, values) if is_structured(space) else np.array(values)

@@ -229,6 +229,12 @@ def test_misuse_is_named():
             agent.predict(**arguments)
 
 
+def test_an_unfitted_agent_says_so_wherever_it_is_used():
+    for kind in (LSPI, lspi.agents.MinimaxLSPI, lspi.agents.TeamLSPI):
+        with pytest.raises(NotFittedError, match="not fitted"):
+            lspi.evaluate(kind(), "LSPI/ChainWalk-v0", episodes=1)
+
+
 def test_an_agent_can_be_copied_and_scored_by_sb3():
     experiment = lspi.recipe("LSPI/InvertedPendulum-v0")
     agent = pickle.loads(

@@ -3,7 +3,8 @@
 import dataclasses
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -15,7 +16,7 @@ from gymnasium import Space
 from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.iteration import iterate
 from lspi.agents.least_squares.layouts import Layout, layout_for
-from lspi.agents.least_squares.problem import Chooser, Problem, open_problem
+from lspi.agents.least_squares.problem import Chooser, Problem, shard_cuts
 from lspi.agents.report import ConvergenceWarning, Iteration
 from lspi.arrays import Array, FloatArray, bounded, count, floats
 from lspi.data.dataset import Dataset
@@ -26,6 +27,7 @@ from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
 from lspi.progress import progress_bar
 from lspi.storage.codec import Encoder, NeedsUser
+from lspi.threads import serial_blas, workers
 
 _PROBE_ROWS = 8
 
@@ -84,7 +86,8 @@ class LeastSquaresAgent(Agent):
     def _layout_for(self, basis: Basis, task: Task, observations: Array) -> Layout:
         return layout_for(basis, task, observations)
 
-    def _open(self, dataset: Dataset, model: Any) -> tuple[Task, Any]:
+    @contextmanager
+    def _open(self, dataset: Dataset, model: Any) -> Iterator[tuple[Task, Problem]]:
         self.__post_init__()
         task = Task.of(dataset, 1.0 if self.average_reward else self.gamma)
         self._check_data(dataset, task)
@@ -96,14 +99,10 @@ class LeastSquaresAgent(Agent):
                 f"terminated, row {data.terminated.argmax()}: average_reward has no meaning for "
                 "data with endings"
             )
-        return task, open_problem(
-            self._layout_for(self._fitted_basis(data, task), task, data.observations),
-            data,
-            task.gamma,
-            ridge=self.ridge,
-            average_reward=self.average_reward,
-            threads=self.threads,
-        )
+        with serial_blas:
+            layout = self._layout_for(self._fitted_basis(data, task), task, data.observations)
+            with workers(self.threads, len(shard_cuts(len(data), layout))) as run:
+                yield task, Problem(layout, data, task.gamma, self.ridge, self.average_reward, run)
 
     def _chooser(self, policy: Any, problem: Problem, task: Task) -> Chooser:
         size = problem.layout.size
@@ -121,8 +120,7 @@ class LeastSquaresAgent(Agent):
 
     def evaluate_policy(self, dataset: Dataset, policy: Any, *, model: Any = None) -> FloatArray:
         """The weights of one policy's Q-function. The agent is left as it is."""
-        task, opening = self._open(dataset, model)
-        with opening as problem:
+        with self._open(dataset, model) as (task, problem):
             weights, finite = problem.solve(problem.products(self._chooser(policy, problem, task)))
         if not (finite and np.isfinite(weights).all()):
             raise ValueError("this policy's values are unbounded on the data: lower gamma")
@@ -142,8 +140,10 @@ class LeastSquaresAgent(Agent):
         With a `model`, only the dataset's states and actions are used, and every outcome of each
         is summed. `callback(iteration, agent)` gets a copy that acts by that iteration's weights.
         """
-        task, opening = self._open(dataset, model)
-        with opening as problem, progress_bar(progress, "fit", "iterations") as advance:
+        with (
+            self._open(dataset, model) as (task, problem),
+            progress_bar(progress, "fit", "iterations") as advance,
+        ):
             seen = problem.data.observations
             fitted = {
                 "task_": task,

@@ -1,8 +1,7 @@
 """One dataset's least-squares system, ready to be solved for any policy."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import is_not
 from typing import Any, TypeAlias
 
@@ -14,7 +13,7 @@ from lspi.agents.least_squares.shards import Shard
 from lspi.arrays import Array, FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.solvers.linear import Solution
-from lspi.threads import Mapper, serial_blas, workers
+from lspi.threads import Mapper
 
 Chooser: TypeAlias = Callable[[int, Shard], Array]
 """A policy: from a shard's number and the shard to its choice."""
@@ -23,7 +22,7 @@ _CHECKED_ROWS = 16_384
 _MOST_SHARDS = 16
 
 
-def _cuts(rows: int, layout: Layout) -> list[slice]:
+def shard_cuts(rows: int, layout: Layout) -> list[slice]:
     """A power of two of equal parts."""
     most = min(rows // layout.shard_rows, _MOST_SHARDS)
     parts = 1 << max(most.bit_length() - 1, 0)
@@ -47,7 +46,7 @@ class Problem:
         run: Mapper,
     ) -> None:
         self.layout, self.data, self._run = layout, data, run
-        self.cuts = cuts = _cuts(len(data), layout)
+        self.cuts = cuts = shard_cuts(len(data), layout)
 
         def prepare(rows: slice) -> tuple[Shard, Matrix, FloatArray]:
             shard = layout.shard(data if len(cuts) == 1 else data[rows], gamma)
@@ -115,17 +114,3 @@ class Problem:
                     f"features of {field}, row {start + bad[0]}: not finite, or too large to square"
                 )
         raise ValueError("the sums overflowed: scale the rewards, weights or features down")
-
-
-@contextmanager
-def open_problem(
-    layout: Layout,
-    data: Dataset,
-    gamma: float,
-    *,
-    ridge: float = 0.0,
-    average_reward: bool = False,
-    threads: int | None = None,
-) -> Iterator[Problem]:
-    with serial_blas, workers(threads, len(_cuts(len(data), layout))) as run:
-        yield Problem(layout, data, gamma, ridge, average_reward, run)
