@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 from lspi.envs.registry import register_all
 
 if TYPE_CHECKING:
+    from lspi.agents.selection import select
     from lspi.collection import collect
     from lspi.data.dataset import Dataset
     from lspi.data.exact import exact_transitions
     from lspi.data.mirror import Mirror
     from lspi.envs.classic import EnvSimulator
     from lspi.evaluation import Evaluation, evaluate
+    from lspi.off_policy import estimate_value
     from lspi.planning import Model, exploitability, solve
     from lspi.policies import Batched
     from lspi.recipes import recipe
@@ -35,11 +37,13 @@ __all__ = [
     "Simulator",
     "Step",
     "collect",
+    "estimate_value",
     "evaluate",
     "exact_transitions",
     "exploitability",
     "load",
     "recipe",
+    "select",
     "solve",
     "tournament",
 ]
@@ -50,6 +54,8 @@ _HOMES = {
     "Evaluation": "evaluation",
     "EnvSimulator": "envs.classic",
     "RolloutPolicy": "rollouts",
+    "estimate_value": "off_policy",
+    "select": "agents.selection",
     "Mirror": "data.mirror",
     "Model": "planning",
     "Simulator": "simulator",

@@ -2,8 +2,9 @@
 
 from lspi.agents.base import Agent, NotFittedError
 from lspi.agents.cbmpi import CBMPI
+from lspi.agents.fqi import FQI
 from lspi.agents.linear_policy import LinearPolicy
-from lspi.agents.lspi import LSPI, lstdq
+from lspi.agents.lspi import LSPI, lstdq, reg_lstd
 from lspi.agents.minimax_lspi import MinimaxLSPI, lstdq_mg
 from lspi.agents.policy_search import PolicySearch
 from lspi.agents.rcpi import RCPI
@@ -14,6 +15,7 @@ from lspi.agents.team_minimax_lspi import TeamMinimaxLSPI, lstdq_tmg
 
 __all__ = [
     "CBMPI",
+    "FQI",
     "LSPI",
     "RCPI",
     "Agent",
@@ -32,4 +34,5 @@ __all__ = [
     "lstdq_mg",
     "lstdq_tmdp",
     "lstdq_tmg",
+    "reg_lstd",
 ]

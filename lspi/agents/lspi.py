@@ -1,22 +1,33 @@
 """LSTDQ and LSPI for MDPs (thesis §6.2, §6.3, Appendix A)."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.random import Generator
 
 from lspi.agents.base import Task
+from lspi.agents.diagnosis import attach_diagnosis
 from lspi.agents.least_squares.agent import LeastSquaresAgent
+from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.problem import Chooser, Problem
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi.agents.least_squares.residual import ResidualProblem, doubled
+from lspi.agents.least_squares.value_iteration import iterate_values
+from lspi.agents.report import Report
+from lspi.agents.tuning import tune
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, one_of
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.data.spaces import members
+from lspi.features.automatic import is_tabular
 from lspi.policies import as_policy
 from lspi.simulator import Totals
 from lspi.solvers.products import best_columns
+from lspi.threads import Mapper
+
+METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
 
 @dataclass(eq=False)
@@ -30,11 +41,29 @@ class LSPI(LeastSquaresAgent):
     - `average_reward`: maximise the reward per step, which `gain_` then holds.
     - `mirror`: a `Mirror`, or True for the recorded env's, to use each sample's image as well.
       The first policy is then the uniform one, which is symmetric too.
+    - `penalties`: REG-LSTD's inner and outer λ, for each sample.
+    - `method`: one of `METHODS`; see docs/own-data.md.
     - `use_model`: fit with the model of the env that the data was recorded on.
     - `threads`: None is one per core. The result is the same for any number.
     """
 
-    mirror: Mirror | bool = field(default=False, kw_only=True)
+    _: KW_ONLY
+    mirror: Mirror | bool = False
+    method: str = "fixed_point"
+    penalties: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("method", self.method, METHODS)
+        if self.penalties is not None:
+            if np.shape(self.penalties) != (2,) or self.ridge:
+                raise ValueError(
+                    "penalties is a pair, inner and outer, and takes the place of ridge"
+                )
+            for penalty in self.penalties:
+                bounded("each penalty", penalty, 1e-300)
+        if self.method != "fixed_point" and (self.penalties is not None or self.average_reward):
+            raise ValueError("penalties and average_reward are for method='fixed_point'")
 
     def _check_data(self, dataset: Dataset, task: Task) -> None:
         if not isinstance(task.action_space, spaces.Discrete):
@@ -43,10 +72,62 @@ class LSPI(LeastSquaresAgent):
                 "zero-sum game, TeamLSPI for a team"
             )
 
-    def _augmented(self, dataset: Dataset) -> Dataset:
-        if not self.mirror:
-            return dataset
-        return dataset.mirrored(self.mirror if isinstance(self.mirror, Mirror) else None)
+    def _augmented(self, dataset: Dataset, model: Any) -> Dataset:
+        doubling = self.method == "bellman_residual"
+        data = dataset if doubling else super()._augmented(dataset, model)
+        if self.mirror:
+            data = data.mirrored(self.mirror if isinstance(self.mirror, Mirror) else None)
+        if doubling and model is None:
+            raise ValueError(
+                "bellman_residual needs a second next state for each sample: pass fit a model. If "
+                "the dynamics are deterministic, ask for method='single_sample_residual'"
+            )
+        return (
+            doubled(data, model, np.random.default_rng(self.seed).spawn(5)[4]) if doubling else data
+        )
+
+    def _problem(self, layout: Layout, data: Dataset, task: Task, run: Mapper) -> Problem:
+        if self.method.endswith("residual"):
+            paired = ResidualProblem(layout, data, task.gamma, self.ridge, False, run)
+            shift = len(data) // 2 * (self.method == "bellman_residual")
+            paired.pair(np.roll(np.arange(len(data)), shift), task.gamma, self.ridge)
+            return paired
+        problem = super()._problem(layout, data, task, run)
+        if self.penalties is not None:
+            problem.penalise(*self.penalties)
+        return problem
+
+    def _iterate(
+        self, task: Task, problem: Problem, first: Chooser, improve: Any, observe: Any
+    ) -> Report:
+        if self.method == "value_iteration":
+            return iterate_values(
+                problem, improve, task.gamma, self.max_iterations, self.tol, observe
+            )
+        return super()._iterate(task, problem, first, improve, observe)
+
+    def _fit(
+        self, dataset: Dataset, policy: Any = None, model: Any = None, callback: Any = None,
+        progress: bool = False, follow: bool = False,
+    ) -> Self:  # fmt: skip
+        untuned = self.method == "fixed_point" and not (
+            self.ridge or self.penalties or self.average_reward
+        )
+        if self.features is None and untuned and policy is None:
+            self._check_data(dataset, Task.of(dataset, self.gamma))
+            untuned = not is_tabular(dataset)
+        else:
+            untuned = False
+        if untuned:
+            tuned = tune(self, dataset, model, progress)
+            if callback is not None:
+                copy(tuned)._fit(dataset, None, model, callback)
+            settings = {each.name for each in fields(self)}
+            vars(self).update({k: v for k, v in vars(tuned).items() if k not in settings})
+        else:
+            super()._fit(dataset, policy, model, callback, progress, follow)
+        attach_diagnosis(self, dataset)
+        return self
 
     def _usual_start(self) -> Any:
         # Zero weights always take the first action, which would break the symmetry for good.
@@ -100,3 +181,10 @@ def lstdq(
     an action or a probability for each. `settings` are those of `LSPI`, such as `gamma`.
     """
     return LSPI(features, **settings).evaluate_policy(dataset, policy, model=model)
+
+
+def reg_lstd(
+    dataset: Dataset, features: Any, policy: Any, penalties: tuple[float, float], **settings: Any
+) -> FloatArray:
+    """`lstdq` with REG-LSTD's two nested penalties. On `Kernel` features they are RKHS norms."""
+    return lstdq(dataset, features, policy, penalties=penalties, **settings)

@@ -55,8 +55,10 @@ class PolicySearch(LinearPolicy):
         history: list[Round] = []
         total = len(stages) * count("generations", self.generations)
         with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
-            for env in stages:
-                weights = self._stage(env, weights, rng, history, advance)
+            for number, env in enumerate(stages):
+                # Each stage scales the features afresh, to the states that its start visits.
+                step = max(0.5**number, 0.15) if self.start is None else 0.15
+                weights = self._stage(env, weights, step, rng, history, advance)
         vars(self).update(vars(self._policy(self.env, weights)))
         reason = "it always runs every generation"
         self.report_ = Report("max_iterations", reason, len(history), history, len(history))
@@ -76,7 +78,13 @@ class PolicySearch(LinearPolicy):
         return LinearPolicy(env, basis, weights)
 
     def _stage(
-        self, env: Any, weights: Any, rng: np.random.Generator, history: list[Round], advance: Any
+        self,
+        env: Any,
+        weights: Any,
+        step: float,
+        rng: np.random.Generator,
+        history: list[Round],
+        advance: Any,
     ) -> FloatArray:
         policy, first = self._policy(env, weights), weights is None
         seen = collect(
@@ -109,7 +117,7 @@ class PolicySearch(LinearPolicy):
         )
         return whiten @ best_direction(
             losses, start, population=self.population, generations=self.generations,
-            step=1.0 if first else 0.1, blur=0.02, rng=rng,
+            step=step, blur=0.02, rng=rng,
         )  # fmt: skip
 
     def to_saved(self) -> dict[str, Any]:

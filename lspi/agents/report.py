@@ -1,5 +1,6 @@
 """How a fit went."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -45,5 +46,26 @@ class Report:
     history: list[Any] = field(repr=False)
     iterations: int
 
+    findings: Any = field(default_factory=list, repr=False)
+    """The diagnosis, or a function that gives it."""
+
+    @property
+    def diagnosis(self) -> list[str]:
+        """What may be wrong, each with the next step to take."""
+        if callable(self.findings):
+            self.findings = self.findings()
+        return self.findings
+
+    def to_saved(self) -> dict[str, Any]:
+        return vars(self) | {"findings": self.diagnosis}
+
+    def warn_if_unsettled(self, capped_is_usual: bool = False) -> None:
+        if self.status == "diverged" or (self.status == "max_iterations" and not capped_is_usual):
+            warnings.warn(str(self), ConvergenceWarning, stacklevel=3)
+
     def __str__(self) -> str:
-        return f"{self.status} after {self.iterations} iterations: {self.reason}"
+        lines = [
+            f"{self.status} after {self.iterations} iterations: {self.reason}",
+            *self.diagnosis,
+        ]
+        return "\n- ".join(lines)

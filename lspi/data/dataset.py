@@ -132,6 +132,10 @@ class Dataset:
             changes["action_space_given"] = changes["action_space"] is not None
         return self.from_saved(self.to_saved() | changes, copy=True)
 
+    @property
+    def total_weight(self) -> float:
+        return len(self) if self.weights is None else float(self.weights.sum())
+
     def discounts(self, gamma: float) -> FloatArray:
         """γ per transition: zero after a true ending. A time limit is not an ending."""
         return np.where(self.terminated, 0.0, gamma)

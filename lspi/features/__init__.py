@@ -5,6 +5,7 @@ from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
 from lspi.features.factored import Factor, Factored
 from lspi.features.indicators import Bins, Tabular, TileCoding
+from lspi.features.kernel import Kernel
 from lspi.features.networks import (
     Imbalance,
     Shortfall,
@@ -26,6 +27,7 @@ __all__ = [
     "Fourier",
     "Function",
     "Imbalance",
+    "Kernel",
     "Polynomial",
     "RBFGrid",
     "Shortfall",

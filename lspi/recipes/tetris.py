@@ -119,11 +119,11 @@ def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
     env = make(env_id, **env_kwargs)
     game = env.unwrapped.simulator
     practice = [make(env_id, width=game.width, height=min(h, game.height)) for h in (6, 7, 8)]
-    settings: dict[str, Any] = {"practice": practice}
+    settings: dict[str, Any] = {"practice": [practice[i] for i in (0, 0, 0, 1, 2)]}
     if kind == "rich":  # From random weights, 25 features take far longer to sort out.
         nine = TetrisBasis("nine", game.width, game.height)
-        settings["start"] = PolicySearch(env, nine, practice=practice[:2])
-        settings["practice"] = [practice[i] for i in (0, 0, 1, 1, 2)]
+        settings["start"] = PolicySearch(env, nine, practice=settings["practice"][:4])
+        settings["practice"] = [practice[i] for i in (0, 1, 2, 2)]
     return Recipe(
         env_id,
         env_kwargs,

@@ -21,6 +21,9 @@ class IterativeSolver:
     def norm(self, weights: FloatArray) -> float:
         return float(np.sqrt(abs(weights @ (self._gram @ weights))))
 
+    def regress(self, target: FloatArray) -> FloatArray:
+        return self.solve(0 * self._gram, target).weights
+
     def solve(self, products: LinearOperator, target: FloatArray) -> Solution:
         def apply(scaled: FloatArray) -> FloatArray:
             weights = self._scales * scaled

@@ -10,6 +10,7 @@ well-posed system. Two things can make one singular:
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -34,6 +35,9 @@ class Solution(NamedTuple):
 
 class Solver(Protocol):
     def solve(self, products: Matrix, target: FloatArray) -> Solution: ...
+
+    def regress(self, target: FloatArray) -> FloatArray:
+        """G⁻¹ target. G is factored once."""
 
     def norm(self, weights: FloatArray) -> float:
         """‖Φw‖."""
@@ -108,16 +112,29 @@ class DenseSolver:
         self._blocks = blocks = gram + ridge * np.eye(width) if ridge else gram
         # Slightly shorter later features settle ties by order, where rounding otherwise would.
         scales = unit_scales(blocks.diagonal(axis1=1, axis2=2)) / (1 + 1e-7 * np.arange(width))
+        self.condition = 1.0
+        """Of the kept, scaled features, roughly."""
         independent = np.zeros(scales.shape, np.bool_)
         for block, scale, keep in zip(blocks, scales, independent, strict=True):
             unit = (block * scale * scale[:, None]).T
-            _, order, rank, _ = lapack.dpstrf(unit, tol=DEPENDENT, overwrite_a=True)
+            factor, order, rank, _ = lapack.dpstrf(unit, tol=DEPENDENT, overwrite_a=True)
             keep[order[:rank] - 1] = True
+            self.condition = max(self.condition, factor[rank - 1, rank - 1] ** -2 if rank else 1.0)
         self.kept = independent.ravel().nonzero()[0]
         self.scales = scales.ravel()[self.kept]
 
     def norm(self, weights: FloatArray) -> float:
         return _block_norm(self._gram, weights)
+
+    @cached_property
+    def _regression(self) -> Callable[[FloatArray], FloatArray]:
+        return _lu(self.scaled_matrix(np.zeros((self._blocks[:, 0].size,) * 2)))[0]
+
+    def regress(self, target: FloatArray) -> FloatArray:
+        weights = np.zeros(len(target))
+        if len(self.kept):
+            weights[self.kept] = self._regression(target[self.kept] * self.scales) * self.scales
+        return weights
 
     def scaled_matrix(self, products: FloatArray) -> FloatArray:
         """G − C on the `kept` features, each multiplied by its entry of `scales`."""
@@ -156,10 +173,20 @@ class SparseSolver:
         return float(np.sqrt(abs(weights @ (self._gram @ weights))))
 
     def solve(self, products: Matrix, target: FloatArray) -> Solution:
-        matrix = self._pick @ (self._shifted - products) @ self._pick.T
+        return self._factored(self._shifted - products)(target)
+
+    @cached_property
+    def _regression(self) -> Callable[[FloatArray], Solution]:
+        return self._factored(self._shifted)
+
+    def regress(self, target: FloatArray) -> FloatArray:
+        return self._regression(target).weights
+
+    def _factored(self, system: Matrix) -> Callable[[FloatArray], Solution]:
+        matrix = self._pick @ system @ self._pick.T
         size = matrix.shape[0]
         if not size:
-            return Solution(np.zeros(len(target)), True)
+            return lambda target: Solution(np.zeros(len(target)), True)
         shifted = matrix + _SHIFT * sparse.eye_array(size)
         if isinstance(shifted, np.ndarray):
             solve = _lu(shifted)[0]
@@ -169,5 +196,9 @@ class SparseSolver:
             from scipy.sparse.linalg import splu
 
             solve = splu(shifted.tocsc()).solve
-        scaled, finite = _refined(matrix, self._unit_gram, solve, self._pick @ target)
-        return Solution(self._pick.T @ scaled, finite)
+
+        def solution(target: FloatArray) -> Solution:
+            scaled, finite = _refined(matrix, self._unit_gram, solve, self._pick @ target)
+            return Solution(scaled @ self._pick, finite)
+
+        return solution

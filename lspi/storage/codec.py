@@ -14,9 +14,13 @@ from lspi.arrays import Array
 # Name in a file: the module that defines it. Names never change; modules may.
 TYPES = {
     "Dataset": "lspi.data.dataset",
-    **dict.fromkeys(["RCPI", "CBMPI", "LinearPolicy", "PolicySearch", "Round"], "lspi.agents"),
+    **dict.fromkeys(
+        ["FQI", "RCPI", "CBMPI", "LinearPolicy", "PolicySearch", "Round"], "lspi.agents"
+    ),
     **dict.fromkeys(["ClassifierPolicy", "Mixture"], "lspi.agents.classification.policies"),
     **dict.fromkeys(["NetworkScores", "EstimatorScores"], "lspi.agents.classification.classifiers"),
+    **dict.fromkeys(["Kernel", "Standardiser"], "lspi.features.kernel"),
+    "Forest": "lspi.solvers.forests",
     "Mirror": "lspi.data.mirror",
     **dict.fromkeys(
         ["LSPI", "MinimaxLSPI", "TeamLSPI", "TeamMinimaxLSPI", "Report", "Iteration"], "lspi.agents"

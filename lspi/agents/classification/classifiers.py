@@ -45,6 +45,10 @@ class NetworkScores:
             values = _ACTIVATIONS[self.activation](values @ weights + offsets)
         return values @ self.weights[-1] + self.offsets[-1]
 
+    def predict(self, inputs: FloatArray) -> FloatArray:
+        """For a network with one output."""
+        return self.scores(inputs)[:, 0]
+
 
 @dataclass(eq=False)
 class EstimatorScores:

@@ -1,7 +1,6 @@
 """The agent around the loop. A variant says only how weights choose the next actions."""
 
 import dataclasses
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,17 +16,17 @@ from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.iteration import iterate
 from lspi.agents.least_squares.layouts import Layout, layout_for
 from lspi.agents.least_squares.problem import Chooser, Problem, shard_cuts
-from lspi.agents.report import ConvergenceWarning, Iteration
+from lspi.agents.report import Iteration, Report
 from lspi.arrays import Array, FloatArray, bounded, count, floats
 from lspi.data.dataset import Dataset
 from lspi.data.exact import exact_transitions
 from lspi.envs.inspection import recorded_env
-from lspi.features.automatic import choose_basis
+from lspi.features.automatic import usual_basis
 from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
 from lspi.progress import progress_bar
 from lspi.storage.codec import Encoder, NeedsUser
-from lspi.threads import serial_blas, workers
+from lspi.threads import Mapper, serial_blas, workers
 
 _PROBE_ROWS = 8
 
@@ -74,11 +73,14 @@ class LeastSquaresAgent(Agent):
 
     def _fitted_basis(self, data: Dataset, task: Task) -> Basis:
         if self.features is None:
-            return choose_basis(data, np.random.default_rng(self.seed or 0))
+            return usual_basis(data, self.seed or 0)
         return self._basis().fit(data)
 
-    def _augmented(self, dataset: Dataset) -> Dataset:
-        return dataset
+    def _augmented(self, dataset: Dataset, model: Any) -> Dataset:
+        return dataset if model is None else exact_transitions(model, dataset)
+
+    def _problem(self, layout: Layout, data: Dataset, task: Task, run: Mapper) -> Problem:
+        return Problem(layout, data, task.gamma, self.ridge, self.average_reward, run)
 
     def _usual_start(self) -> Any:
         return None
@@ -93,7 +95,7 @@ class LeastSquaresAgent(Agent):
         self._check_data(dataset, task)
         if model is None and self.use_model:
             model = recorded_env(dataset.metadata)
-        data = self._augmented(dataset if model is None else exact_transitions(model, dataset))
+        data = self._augmented(dataset, model)
         if self.average_reward and data.terminated.any():
             raise ValueError(
                 f"terminated, row {data.terminated.argmax()}: average_reward has no meaning for "
@@ -102,7 +104,7 @@ class LeastSquaresAgent(Agent):
         with serial_blas:
             layout = self._layout_for(self._fitted_basis(data, task), task, data.observations)
             with workers(self.threads, len(shard_cuts(len(data), layout))) as run:
-                yield task, Problem(layout, data, task.gamma, self.ridge, self.average_reward, run)
+                yield task, self._problem(layout, data, task, run)
 
     def _chooser(self, policy: Any, problem: Problem, task: Task) -> Chooser:
         size = problem.layout.size
@@ -140,17 +142,30 @@ class LeastSquaresAgent(Agent):
         With a `model`, only the dataset's states and actions are used, and every outcome of each
         is summed. `callback(iteration, agent)` gets a copy that acts by that iteration's weights.
         """
-        with (
-            self._open(dataset, model) as (task, problem),
-            progress_bar(progress, "fit", "iterations") as advance,
-        ):
-            seen = problem.data.observations
-            fitted = {
-                "task_": task,
-                "_layout": problem.layout,
-                "_reference": problem.reference,
-                "_probe": seen[:: -(-len(seen) // _PROBE_ROWS)].copy(),
-            }
+        self._fit(dataset, initial_policy, model, callback, progress).report_.warn_if_unsettled()
+        return self
+
+    def _fit(
+        self, dataset: Dataset, policy: Any = None, model: Any = None, callback: Any = None,
+        progress: bool = False, follow: bool = False,
+    ) -> Self:  # fmt: skip
+        with self._open(dataset, model) as (task, problem):
+            return self._fit_problem(task, problem, policy, callback, progress, follow)
+
+    def _fit_problem(
+        self, task: Task, problem: Problem, policy: Any = None, callback: Any = None,
+        progress: bool = False, follow: bool = False,
+    ) -> Self:  # fmt: skip
+        """With `follow`, `policy` is kept to throughout instead of being improved."""
+        seen = problem.data.observations
+        fitted = {
+            "task_": task,
+            "_layout": problem.layout,
+            "_reference": problem.reference,
+            "_condition": problem.condition,
+            "_probe": seen[:: -(-len(seen) // _PROBE_ROWS)].copy(),
+        }
+        with progress_bar(progress, "fit", "iterations") as advance:
 
             def observe(history: list[Iteration]) -> None:
                 advance(1)
@@ -159,17 +174,19 @@ class LeastSquaresAgent(Agent):
                     vars(snapshot).update(fitted, weights_=history[-1].weights.copy())
                     callback(history[-1], snapshot)
 
-            start = self._usual_start() if initial_policy is None else initial_policy
-            first = self._chooser(start, problem, task)
-            improve = partial(self._greedy, task=task)
-            report = iterate(problem, first, improve, self.max_iterations, self.tol, observe)
+            first = self._chooser(self._usual_start() if policy is None else policy, problem, task)
+            improve = (lambda _: first) if follow else partial(self._greedy, task=task)
+            report = self._iterate(task, problem, first, improve, observe)
         vars(self).pop("_rng", None)
         vars(self).update(fitted)
         self.report_ = report
         self.weights_ = report.history[report.chosen - 1].weights.copy()
-        if report.status in ("max_iterations", "diverged"):
-            warnings.warn(str(report), ConvergenceWarning, stacklevel=2)
         return self
+
+    def _iterate(
+        self, task: Task, problem: Problem, first: Chooser, improve: Any, observe: Any
+    ) -> Report:
+        return iterate(problem, first, improve, self.max_iterations, self.tol, observe)
 
     @property
     def features_(self) -> Basis:

@@ -12,7 +12,8 @@ from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.shards import Shard
 from lspi.arrays import Array, FloatArray, Matrix
 from lspi.data.dataset import Dataset
-from lspi.solvers.linear import Solution
+from lspi.solvers.linear import Solution, Solver
+from lspi.solvers.nested import NestedSolver
 from lspi.threads import Mapper
 
 Chooser: TypeAlias = Callable[[int, Shard], Array]
@@ -36,6 +37,8 @@ def _all_finite(matrix: Matrix) -> bool:
 
 
 class Problem:
+    _solver: Solver
+
     def __init__(
         self,
         layout: Layout,
@@ -57,7 +60,8 @@ class Problem:
         gram, self._target = layout.total(grams, run), sum(targets)
         if not (_all_finite(gram) and _all_finite(self._target)):
             self._blame_features("observations")
-        self._solver = layout.solver(gram, ridge, self.shards)
+        self._blocks = gram
+        self.use_ridge(ridge)
         self.norm = self._solver.norm
         self._parts: list[Matrix] = []
         self.reference: FloatArray | None = None
@@ -101,8 +105,25 @@ class Problem:
 
     def projected_error(self, weights: FloatArray, products: Matrix) -> float:
         """‖Q − ΠTQ‖: how far one Bellman step, fitted back onto the features, moves Q."""
-        stepped = self._solver.solve(0 * products, self._target + products @ weights)
-        return self.norm(stepped.weights - weights)
+        return self.norm(self.stepped(weights, products) - weights)
+
+    def stepped(self, weights: FloatArray, products: Matrix) -> FloatArray:
+        """ΠTQ."""
+        if not _all_finite(products):
+            self._blame_features("next_observations")
+        return self._solver.regress(self._target + products @ weights)
+
+    def penalise(self, inner: float, outer: float) -> None:
+        """From now on solve by REG-LSTD, with these penalties for each sample."""
+        mass = self.data.total_weight
+        self._solver = NestedSolver(self._blocks, inner * mass, outer * mass)
+
+    def use_ridge(self, ridge: float) -> None:
+        self._solver = self.layout.solver(self._blocks, ridge, self.shards)
+
+    @property
+    def condition(self) -> float:
+        return getattr(self._solver, "condition", 1.0)
 
     def _blame_features(self, field: str) -> None:
         observations = getattr(self.data, field)

@@ -1,0 +1,68 @@
+"""Bellman-residual minimisation (thesis §6.2), in place of the fixed point.
+
+With two independent next states for each sample, A = Σ(φ − γφ″)(φ − γφ′)ᵀ and b = Σ(φ − γφ″) r.
+With one, the product also holds the variance of the next value, unless there is none.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.arrays import FloatArray, Matrix
+from lspi.data.dataset import Dataset
+from lspi.envs.inspection import require_simulator
+from lspi.solvers.linear import DenseSolver, Solution, require_dense_fit
+
+
+def doubled(data: Dataset, model: Any, rng: np.random.Generator) -> Dataset:
+    """The rows, then the same states and actions with outcomes drawn afresh."""
+    simulator = require_simulator(model)[0]
+    states = simulator.as_states(data.observations if data.states is None else data.states)
+    step = simulator.step(states, data.actions, rng.random((len(data), simulator.noise_size)))
+    return data + data.replace(
+        next_observations=simulator.observe(step.states),
+        rewards=step.rewards,
+        terminated=step.terminated,
+        next_action_masks=simulator.action_masks(step.states),
+    )
+
+
+class ResidualProblem(Problem):
+    """Row i of the data is paired with row `partners[i]`, which may be itself."""
+
+    def pair(self, partners: Any, gamma: float, ridge: float) -> None:
+        layout, data = self.layout, self.data
+        require_dense_fit(layout.size)
+        features = layout.features(data.observations)
+        self._taken = sparse.csr_array(
+            layout.expanded(features, layout.action_indices(data.actions))
+        )
+        self._weights = sparse.diags_array(
+            np.ones(len(data)) if data.weights is None else data.weights
+        )
+        self._gram = (self._taken.T @ self._weights @ self._taken).toarray(order="C")
+        self._dense, self._partners = DenseSolver(self._gram[None], ridge), partners
+        self._discounts = sparse.diags_array(data.discounts(gamma))
+
+    def products(self, choose: Chooser) -> Matrix:
+        """The rows φ − γφ′."""
+        parts = []
+        for number, shard in enumerate(self.shards):
+            rows = sparse.csr_array(
+                self.layout.expanded(shard.next_features, choose(number, shard))
+            )
+            parts.append(rows if shard.successors is None else rows[shard.successors])
+        return self._taken - self._discounts @ sparse.vstack(parts, format="csr")
+
+    def solve(self, products: Matrix) -> Solution:
+        left = products[self._partners].T @ self._weights
+        return self._dense.solve(
+            self._gram - (left @ products).toarray(order="C"), left @ self.data.rewards
+        )
+
+    def projected_error(self, weights: FloatArray, products: Matrix) -> float:
+        """Here, the estimate of the squared Bellman residual itself."""
+        residuals = products @ weights - self.data.rewards
+        return float(residuals[self._partners] @ (self._weights @ residuals))

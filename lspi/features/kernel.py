@@ -1,0 +1,114 @@
+"""A Gaussian kernel's function space, in coordinates whose length is its norm."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+from lspi.arrays import Array, FloatArray, bounded, count, integers
+from lspi.data.dataset import Dataset
+from lspi.features.basis import Basis, as_points
+from lspi.features.smooth import RBF
+from lspi.rows import RowIndex
+
+MAX_CENTRES = 5000
+_SAMPLE = 4000
+
+
+@dataclass(eq=False)
+class Standardiser:
+    """Keeps the columns that vary and repeat no earlier one, at zero mean and unit spread."""
+
+    columns: Any
+    centre: Any
+    scale: Any
+
+    def __post_init__(self) -> None:
+        self.columns = integers("columns", self.columns)
+
+    @classmethod
+    def of(cls, observations: Array) -> Self:
+        points = as_points(observations)
+        centre, spread = points.mean(axis=0), points.std(axis=0)
+        varying = np.flatnonzero(np.ptp(points, axis=0) > 0)
+        if not len(varying):
+            return cls([0], centre[:1], np.ones(1))
+        unit = (points[:, varying] - centre[varying]) / spread[varying]
+        repeats = np.triu(abs(unit.T @ unit) / len(unit) > 1 - 1e-9, 1).any(axis=0)
+        kept = varying[~repeats]
+        return cls(kept, centre[kept], 1 / spread[kept])
+
+    def apply(self, observations: Array) -> FloatArray:
+        return (as_points(observations).take(self.columns, axis=1) - self.centre) * self.scale
+
+
+def spread_out(points: FloatArray, wanted: int, rng: np.random.Generator) -> FloatArray:
+    """Each next point is drawn in proportion to its squared distance from those before."""
+    points = points[rng.permutation(len(points))[:_SAMPLE]].T.copy()
+    chosen, gaps = [0], np.full(points.shape[1], np.inf)
+    while len(chosen) < wanted:
+        gaps = np.minimum(gaps, ((points - points[:, chosen[-1], None]) ** 2).sum(axis=0))
+        totals = np.cumsum(gaps)
+        if not totals[-1]:
+            break
+        chosen.append(int(np.searchsorted(totals, rng.random() * totals[-1], "right")))
+    return points[:, chosen].T
+
+
+@dataclass(eq=False)
+class Kernel(Basis):
+    """1, then whitened Gaussians on the standardised observations, so a ridge is the RKHS penalty.
+
+    `centres` is how many to spread over the data (Nyström's method). None takes every distinct
+    observation, which is exact. `width` is in standard deviations, times the root of half the
+    number of columns. The last three arguments are what `fit` finds.
+    """
+
+    centres: int | None = 100
+    width: float = 1.0
+    seed: int = 0
+    standardiser: Standardiser | None = None
+    points: Any = None
+    whitening: Any = None
+
+    def __post_init__(self) -> None:
+        count("centres", 1 if self.centres is None else self.centres)
+        bounded("width", self.width, 1e-9)
+        if self.points is not None:
+            self._gaussians = RBF(self.points, self.width * (np.shape(self.points)[1] / 2) ** 0.5)
+
+    def fit(self, dataset: Dataset) -> Self:
+        if self.whitening is not None:
+            return self
+        if self.points is not None:
+            return self._whitened()
+        seen = np.concatenate([dataset.observations, dataset.next_observations])
+        standardiser = Standardiser.of(seen)
+        points = standardiser.apply(seen)
+        if self.centres is None:
+            points = points[RowIndex(points).groups()[0]]
+        if (wanted := self.centres or len(points)) > MAX_CENTRES:
+            raise ValueError(
+                f"{wanted:,} centres are over the limit of {MAX_CENTRES:,}: ask for fewer"
+            )
+        if self.centres is not None:
+            points = spread_out(points, wanted, np.random.default_rng(self.seed))
+        return replace(self, standardiser=standardiser, points=points)._whitened()
+
+    def _whitened(self) -> Self:
+        sizes, axes = eigh(self._gaussians.transform(self.points)[:, 1:])
+        kept = sizes > 1e-10 * sizes[-1]
+        whitening = np.zeros((len(sizes) + 1, np.count_nonzero(kept) + 1))
+        whitening[0, 0], whitening[1:, 1:] = 1.0, axes[:, kept] / np.sqrt(sizes[kept])
+        return replace(self, whitening=whitening)
+
+    def with_width(self, width: float) -> Self:
+        """A fitted basis on the same centres."""
+        return replace(self, width=width, whitening=None)._whitened()
+
+    def transform(self, observations: Array) -> FloatArray:
+        if self.standardiser is None or self.whitening is None:
+            raise self._unfitted()
+        gaussians = self._gaussians.transform(self.standardiser.apply(observations))
+        return gaussians @ self.whitening
