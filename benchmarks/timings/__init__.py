@@ -1,12 +1,13 @@
 """Groups of timings, in the order of the performance page. A docstring is its section's text."""
 
-from benchmarks.timings import envs, fits, games, rollouts, startup, teams
+from benchmarks.timings import envs, fits, games, own_data, rollouts, startup, teams
 
 GROUPS = [
     fits.given_features,
     fits.largest,
     fits.scaling,
     fits.whole_fits,
+    own_data.own_data,
     envs.stepping,
     rollouts.tetris_and_rcpi,
     games.matrix_games,

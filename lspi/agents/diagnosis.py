@@ -67,8 +67,8 @@ def _signal(agent: Any, evidence: _Evidence) -> Iterator[str]:
     low, high = evidence.reward_range
     if low == high and not (evidence.can_end and low != 0):
         yield (
-            f"Every reward is {low:g} and nothing in the data tells good from bad, so all policies "
-            "look alike. Collect episodes that reach a reward or an ending, say from other starts."
+            f"Every reward is {low + 0:g} and nothing in the data tells good from bad. Collect "
+            "episodes that reach a reward or an ending, say from other starts."
         )
 
 

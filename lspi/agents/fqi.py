@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from lspi.agents.base import Agent, Task
 from lspi.agents.diagnosis import attach_diagnosis
-from lspi.agents.least_squares.value_iteration import fitted_iteration, value_bound
+from lspi.agents.least_squares.value_iteration import fitted_iteration, return_limits
 from lspi.agents.lspi import LSPI, next_choice
 from lspi.agents.regressors import regressor_for
 from lspi.arrays import Array, BoolArray, FloatArray, bounded, count, one_of
@@ -23,6 +23,7 @@ from lspi.solvers.products import best_columns
 from lspi.threads import serial_blas
 
 PRESETS = ("trees", "linear", "kernel", "network")
+_KERNEL_PENALTY = 1e-4
 
 
 @dataclass(eq=False)
@@ -30,8 +31,9 @@ class FQI(Agent):
     """`regressor` is "trees" (the default), "linear", "kernel", "network", or any scikit-learn one.
 
     Each action has its own copy. "linear" takes `features`. "kernel" is regularised FQI in a
-    Gaussian RKHS, by default on `Kernel()`; `penalty` is its λ, for each sample. The limit on
-    iterations defaults to 1,000, or to 50 where each is a whole fit.
+    Gaussian RKHS, by default on `Kernel()`; `penalty` is the ridge for each sample: 1e-4 on a
+    `Kernel` and otherwise 0. The limit on iterations defaults to 1,000, or to 50 where each is a
+    whole fit.
     """
 
     regressor: Any = None
@@ -83,12 +85,14 @@ class FQI(Agent):
         return self
 
     def _fit_linear(self, data: Dataset, task: Task, policy: Any, progress: bool) -> Any:
-        features, penalty, seed = self.features, self.penalty or 0.0, self.seed or 0
-        if self._regressor == "kernel":
-            features = Kernel(usual_centres(data), 1.0, seed) if features is None else features
-            penalty = 1e-5 if self.penalty is None else self.penalty
+        features, seed = self.features, self.seed or 0
+        if features is None:
+            kernel = Kernel(usual_centres(data), 1.0, seed)
+            features = kernel if self._regressor == "kernel" else usual_basis(data, seed)
+        usual = _KERNEL_PENALTY if isinstance(features, Kernel) else 0.0
+        penalty = usual if self.penalty is None else self.penalty
         inner = LSPI(
-            usual_basis(data, seed) if features is None else features,
+            features,
             gamma=task.gamma,
             ridge=penalty * data.total_weight,
             max_iterations=self.max_iterations or 1000,
@@ -124,6 +128,7 @@ class FQI(Agent):
         allowed = _allowed(np.isin(range(total), list(groups)), data.next_action_masks, len(data))
         choice = None if policy is None else next_choice(policy, data, task.action_space, rng)
         chances = choice if choice is None or choice.ndim == 2 else np.eye(total)[choice]
+        limits = return_limits(data, task.gamma)
         targets, models = data.rewards.copy(), [[None] * total]
 
         def step(number: int) -> tuple[float, float, FloatArray]:
@@ -141,7 +146,7 @@ class FQI(Agent):
                 after = (values * chances).sum(axis=1)
             size = float(np.sqrt(np.mean(after**2)))
             if self._regressor == "network":  # It overshoots a little where it has no data.
-                after = np.clip(after, -(bound := value_bound(data, task.gamma, number)), bound)
+                after = np.clip(after, *limits(number))
             before, targets = targets, data.rewards + task.gamma * going * after
             return size, float(np.sqrt(np.mean((targets - before) ** 2))), np.empty(0)
 

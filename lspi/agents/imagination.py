@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import expit
 
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray
@@ -20,8 +21,9 @@ from lspi.rows import RowIndex
 HORIZON = 300
 _FIRST_EPISODES, _FINAL_EPISODES, _FINALISTS = 16, 96, 8
 _MODEL_ROWS = 20_000
-_MARGIN = 0.5
-"""How far past the data's range, as a share of it, the model is still believed."""
+_ENDING_PENALTY = 0.1
+_MARGIN = 1.5
+"""How far past the data's range, in multiples of it, the model is still believed."""
 
 
 class LearnedModel(ABC):
@@ -76,20 +78,21 @@ class _Regression(LearnedModel):
         rows = rng.permutation(len(data))[:_MODEL_ROWS]
         self._basis = Kernel(usual_centres(data), 2.0, int(rng.integers(2**31))).fit(data[rows])
         self._fit_endings(data)
-        features = self._features(before[rows])
+        whitening = block_diag(self._basis.whitening, np.eye(self._standard(before[:1]).shape[1]))
+        features = self._features(before[rows]) @ whitening
         # A terminal reward belongs to the ending, and would smear if regressed with the rest.
         going = data.rewards[~data.terminated]
         rewards = np.where(data.terminated, going.mean() if len(going) else 0.0, data.rewards)
         targets = np.c_[after[rows] - before[rows], rewards[rows]]
         self._means = targets.mean(axis=0)
         total = int(choices(data.action_space)[1][0])
-        self._weights = np.zeros((features.shape[1], total, targets.shape[1]))
+        self._weights = np.zeros((len(whitening), total, targets.shape[1]))
         self._residuals = np.zeros((total, 256, targets.shape[1]))
         self._tried = np.bincount(actions[rows], minlength=total) > 0
         for action in np.flatnonzero(self._tried):
             own = actions[rows] == action
             weights, residuals = _ridge(features[own], targets[own] - self._means)
-            self._weights[:, action] = weights
+            self._weights[:, action] = whitening @ weights
             self._residuals[action] = residuals[rng.integers(len(residuals), size=256)]
 
     def _standard(self, points: Array) -> FloatArray:
@@ -97,7 +100,7 @@ class _Regression(LearnedModel):
         return self._basis.standardiser.apply(points)
 
     def _features(self, points: Array) -> FloatArray:
-        return np.hstack([self._basis.transform(points), self._standard(points)])
+        return np.hstack([self._basis.raw(points), self._standard(points)])
 
     def _fit_endings(self, data: Dataset) -> None:
         self._final_reward = data.rewards[data.terminated].mean() if data.terminated.any() else 0.0
@@ -112,10 +115,12 @@ class _Regression(LearnedModel):
         self._logit = weights = np.zeros(features.shape[1])
         for _ in range(25 if len(ended) else 0):  # Newton's method.
             chances = expit(features @ weights)
-            curvature = (features.T * (chances * (1 - chances))) @ features + 1e-3 * np.eye(
-                len(weights)
+            curvature = (
+                features.T * (chances * (1 - chances))
+            ) @ features + _ENDING_PENALTY * np.eye(len(weights))
+            change = np.linalg.solve(
+                curvature, (labels - chances) @ features - _ENDING_PENALTY * weights
             )
-            change = np.linalg.solve(curvature, (labels - chances) @ features - 1e-3 * weights)
             weights += change
             if abs(change).max() < 1e-2:
                 break

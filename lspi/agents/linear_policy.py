@@ -14,7 +14,6 @@ from lspi.envs.inspection import describe
 from lspi.features.custom import as_basis
 from lspi.rollouts import simulator_for
 from lspi.simulator import Totals
-from lspi.solvers.products import best_columns
 
 _CHUNK_STATES = 4096
 
@@ -50,10 +49,7 @@ class LinearPolicy(Agent):
         )
 
     def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
-        layout = self._layout
-        features = layout.features(observations)
-        values = floats("scores, from the features", layout.values(features, self.weights_))
-        return best_columns(values, layout.allowed(features, masks)) + self.task_.first_actions[0]
+        return self._layout.greedy(observations, self.weights_, masks) + self.task_.first_actions[0]
 
     def options(self, observations: Array, masks: BoolArray | None) -> tuple[FloatArray, BoolArray]:
         """The features of each action that it might take, state by state, and which those are."""

@@ -24,7 +24,6 @@ from lspi.data.spaces import members
 from lspi.features.automatic import is_tabular
 from lspi.policies import as_policy
 from lspi.simulator import Totals
-from lspi.solvers.products import best_columns
 from lspi.threads import Mapper
 
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
@@ -106,19 +105,21 @@ class LSPI(LeastSquaresAgent):
             )
         return super()._iterate(task, problem, first, improve, observe)
 
+    def _is_left_open(self, dataset: Dataset, policy: Any) -> bool:
+        """Whether the basis, its penalty and the way to iterate are all ours to choose."""
+        if self.features is not None or policy is not None or self.method != "fixed_point":
+            return False
+        if self.ridge or self.penalties is not None or self.average_reward:
+            return False
+        self._check_data(dataset, Task.of(dataset, self.gamma))
+        return not is_tabular(dataset)
+
     def _fit(
         self, dataset: Dataset, policy: Any = None, model: Any = None, callback: Any = None,
         progress: bool = False, follow: bool = False,
     ) -> Self:  # fmt: skip
-        untuned = self.method == "fixed_point" and not (
-            self.ridge or self.penalties or self.average_reward
-        )
-        if self.features is None and untuned and policy is None:
-            self._check_data(dataset, Task.of(dataset, self.gamma))
-            untuned = not is_tabular(dataset)
-        else:
-            untuned = False
-        if untuned:
+        self._was_tuned = self._is_left_open(dataset, policy)
+        if self._was_tuned:
             tuned = tune(self, dataset, model, progress)
             if callback is not None:
                 copy(tuned)._fit(dataset, None, model, callback)
@@ -148,8 +149,7 @@ class LSPI(LeastSquaresAgent):
         return self.features_.play(simulator, self.weights_, states, seeds, limit, gamma)
 
     def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
-        features, values = self._values(observations)
-        best = best_columns(values, self._layout.allowed(features, masks))
+        best = self._layout.greedy(observations, self.weights_, masks)
         return best + first if (first := self.task_.first_actions[0]) else best
 
 

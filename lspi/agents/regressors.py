@@ -90,5 +90,5 @@ def regressor_for(regressor: Any) -> tuple[type[Refitted], Any]:
         solver="lbfgs",
         max_iter=25,
         warm_start=True,
-        alpha=1e-2,
+        alpha=1.0,
     )

@@ -8,10 +8,8 @@ too: stopping early is itself a penalty, and often the one that the data's cover
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from lspi.agents.imagination import judged
 from lspi.agents.report import Report
+from lspi.agents.selection import select
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import usual_centres
 from lspi.features.kernel import Kernel
@@ -58,8 +56,7 @@ def candidates(
 def tune(agent: Any, dataset: Dataset, model: Any, progress: bool) -> Any:
     with serial_blas:
         found = candidates(agent, dataset, model, progress)
-        scores = judged(found, dataset, found[0].gamma_, np.random.default_rng(agent.seed or 0))
-    best = found[int(scores.argmax())]
+    best = select(found, dataset, seed=agent.seed or 0).best
     basis = best.features_
     best.report_.reason += (
         f". Chosen from {len(found)} candidates on a model of the data: {len(basis.points)} "

@@ -107,8 +107,11 @@ class Kernel(Basis):
         """A fitted basis on the same centres."""
         return replace(self, width=width, whitening=None)._whitened()
 
-    def transform(self, observations: Array) -> FloatArray:
+    def raw(self, observations: Array) -> FloatArray:
+        """Before whitening. To weigh a few rows, it is cheaper to whiten the weights instead."""
         if self.standardiser is None or self.whitening is None:
             raise self._unfitted()
-        gaussians = self._gaussians.transform(self.standardiser.apply(observations))
-        return gaussians @ self.whitening
+        return self._gaussians.transform(self.standardiser.apply(observations))
+
+    def transform(self, observations: Array) -> FloatArray:
+        return self.raw(observations) @ self.whitening

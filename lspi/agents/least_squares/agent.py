@@ -33,6 +33,8 @@ _PROBE_ROWS = 8
 
 @dataclass(eq=False)
 class LeastSquaresAgent(Agent):
+    _was_tuned = False
+
     features: Any = None
     _: KW_ONLY
     gamma: float | None = None
@@ -142,7 +144,8 @@ class LeastSquaresAgent(Agent):
         With a `model`, only the dataset's states and actions are used, and every outcome of each
         is summed. `callback(iteration, agent)` gets a copy that acts by that iteration's weights.
         """
-        self._fit(dataset, initial_policy, model, callback, progress).report_.warn_if_unsettled()
+        self._fit(dataset, initial_policy, model, callback, progress)
+        self.report_.warn_if_unsettled(capped_is_usual=self._was_tuned)
         return self
 
     def _fit(

@@ -19,11 +19,13 @@ from lspi.agents.least_squares.shards import (
     chosen_features,
     in_blocks,
 )
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix, floats
 from lspi.data.dataset import Dataset
 from lspi.features.basis import MAX_SPARSE_FEATURES, Basis
 from lspi.features.factored import Factored
+from lspi.features.kernel import Kernel
 from lspi.solvers.linear import DenseSolver, Solver, SparseSolver, require_dense_fit
+from lspi.solvers.products import best_columns
 from lspi.threads import Mapper
 
 
@@ -79,6 +81,16 @@ class Layout(ABC):
     def allowed(self, features: Matrix, masks: BoolArray | None) -> BoolArray | None:
         """The actions that a greedy policy may take; None if all."""
         return masks
+
+    def greedy(self, observations: Array, weights: FloatArray, masks: BoolArray | None) -> IntArray:
+        if isinstance(basis := self.basis, Kernel) and self.touched is None:
+            folded = basis.whitening @ weights.reshape(self.actions, -1).T
+            return best_columns(basis.raw(observations) @ folded, masks)
+        features = self.features(observations)
+        values = floats(
+            "Q-values, from the features of observation", self.values(features, weights)
+        )
+        return best_columns(values, self.allowed(features, masks))
 
     def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
         return DenseSolver(gram, ridge)

@@ -14,21 +14,14 @@ OUT_OF_BOUNDS = 3.0
 """Fitted values this many times larger than any true one mean that the iteration is diverging."""
 
 
-def _largest_rewards(data: Dataset) -> list[float]:
-    """In size: at an ending, and elsewhere."""
-    return [
-        float(abs(data.rewards[data.terminated == ends]).max(initial=0)) for ends in (True, False)
-    ]
-
-
-def _steps(gamma: float, horizon: float) -> float:
-    return min(horizon, 1 / (1 - gamma)) if gamma < 1 else horizon
-
-
-def value_bound(data: Dataset, gamma: float, horizon: float) -> float:
-    """No return over `horizon` steps can be larger in size."""
-    ending, each_step = _largest_rewards(data)
-    return ending + each_step * _steps(gamma, horizon)
+def return_limits(data: Dataset, gamma: float) -> Callable[[int], FloatArray]:
+    """The least and the most that the data's rewards allow a return of so many steps to be."""
+    ending, going = (
+        np.array([rewards.min(initial=0), rewards.max(initial=0)])
+        for rewards in (data.rewards[data.terminated], data.rewards[~data.terminated])
+    )
+    longest = 1 / (1 - gamma) if gamma < 1 else math.inf
+    return lambda steps: ending + going * min(steps, longest)
 
 
 def fitted_iteration(
@@ -41,10 +34,10 @@ def fitted_iteration(
 ) -> Report:
     """`step(number)` gives Q's root mean square, that of its change, and any weights."""
     history: list[Iteration] = []
-    ending, each_step = _largest_rewards(data)
+    limits = return_limits(data, gamma)
     for number in range(1, max_iterations + 1):
         size, change, weights = step(number)
-        if not size <= OUT_OF_BOUNDS * (ending + each_step * _steps(gamma, number)) and history:
+        if not size <= OUT_OF_BOUNDS * abs(limits(number)).max() and history:
             reason = (
                 "Q grew far beyond what the rewards allow, so the iteration was stopped: raise the "
                 "penalty, or use trees, which cannot diverge"
