@@ -11,6 +11,7 @@ from lspi.envs.registry import register_all
 if TYPE_CHECKING:
     from lspi.agents.selection import select
     from lspi.collection import collect
+    from lspi.data.chunks import Chunks
     from lspi.data.dataset import Dataset
     from lspi.data.exact import exact_transitions
     from lspi.data.mirror import Mirror
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batched",
+    "Chunks",
     "Dataset",
     "EnvSimulator",
     "Evaluation",
@@ -56,6 +58,7 @@ _HOMES = {
     "RolloutPolicy": "rollouts",
     "estimate_value": "off_policy",
     "select": "agents.selection",
+    "Chunks": "data.chunks",
     "Mirror": "data.mirror",
     "Model": "planning",
     "Simulator": "simulator",

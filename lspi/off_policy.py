@@ -14,6 +14,7 @@ from lspi.features.automatic import is_tabular, usual_basis
 from lspi.features.custom import as_basis
 from lspi.intervals import Estimate
 from lspi.policies import Batched
+from lspi.rows import RowIndex
 
 _FEWEST_EPISODES = 10
 
@@ -56,7 +57,9 @@ def estimate_value(
         layout.features(begun.observations), next_choice(policy, begun, task.action_space, rng)
     )
     later = next_choice(policy, dataset, task.action_space, rng)[~dataset.terminated]
-    decided = Batched(lambda _: later + (task.first_actions[0] if later.ndim == 1 else 0))
+    later = later + task.first_actions[0] if later.ndim == 1 else later
+    index = RowIndex(dataset.next_observations[~dataset.terminated]) if len(later) else None
+    decided = Batched(lambda seen: later[index.find(seen)] if index else None)
     weights = 1.0 if dataset.weights is None else dataset.weights
 
     def value(counts: Any) -> float:

@@ -127,7 +127,7 @@ def value_map(
         axes.set(ylabel="Q")
         axes.legend()
     else:
-        own = values[np.arange(len(values)), agent.predict(observations)[0] - first]
+        own = values[np.arange(len(values)), agent.choose(observations, None, None) - first]
         figure.colorbar(axes.pcolormesh(*lines, own.reshape(_GRID_POINTS, -1)), label="value")
     _label(axes, dimensions, labels, len(lines) == 1)
     return _finished(figure, path)
@@ -149,7 +149,7 @@ def policy_map(
 
     lines, observations = _slice(agent, low, high, dimensions, at)
     first, total = agent.task_.first_actions[0], int(agent.task_.action_counts[0])
-    actions = agent.predict(observations)[0] - first
+    actions = agent.choose(observations, None, None) - first
     flat = len(lines) == 1
     figure, axes = _canvas(height=2.0 if flat else 4.2)
     palette = ListedColormap(COLOURS[:total]) if total <= len(COLOURS) else "turbo"
@@ -158,7 +158,7 @@ def policy_map(
         np.tile(actions, (2, 1)) if flat else actions.reshape(_GRID_POINTS, -1),
         cmap=palette, vmin=-0.5, vmax=total - 0.5,
     )  # fmt: skip
-    names = action_names or [str(first + action) for action in range(total)]
+    names = action_names or list(map(str, agent.task_.named(first + np.arange(total))))
     figure.colorbar(mesh, label="action").set_ticks(range(total), labels=names)
     if flat:
         axes.set_yticks([])

@@ -116,3 +116,26 @@ def test_a_wrapped_envs_data_is_not_taken_for_the_plain_envs(run):
     assert "TransformObservation" in run("evaluate agent", status=2)
     with pytest.raises(ValueError, match="plain LSPI env"):
         LSPI(use_model=True).fit(data)
+
+
+def test_from_a_table_to_predictions(run, tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "Level,Valve,Gain,Done\n1,open,1,1\n1,shut,0,1\n2,open,0,1\n2,shut,1,1\n"
+    )
+    (tmp_path / "states.csv").write_text("note;level\na;2\nb;1\n")
+    columns = "--observations level --action valve --reward gain"
+    assert "done_means" in run(f"fit log.csv -o agent --gamma 0.9 {columns}", status=2)
+    run(f"fit log.csv -o agent --gamma 0.9 {columns} --done-means terminated")
+    assert run("predict agent states.csv") == {"action": ["shut", "open"]}
+    run("predict agent states.csv -o out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == ['"action"', '"shut"', '"open"']
+    assert run("inspect agent")["action_names"] == [["open", "shut"]]
+    assert run(f"inspect log.csv {columns} --done-means terminated")["transitions"] == 4
+
+
+def test_a_folder_of_chunks(run):
+    lspi.Chunks.write(
+        "chunks", (lspi.collect(PENDULUM, steps=3000, seed=seed) for seed in range(3))
+    )
+    assert run("inspect chunks")["transitions"] == 9000
+    assert run("fit chunks -o agent")["method"] == "LSPI"

@@ -1,6 +1,6 @@
 """Groups of timings, in the order of the performance page. A docstring is its section's text."""
 
-from benchmarks.timings import envs, fits, games, own_data, rollouts, startup, teams
+from benchmarks.timings import data, envs, fits, games, own_data, rollouts, startup, teams
 
 GROUPS = [
     fits.given_features,
@@ -8,6 +8,9 @@ GROUPS = [
     fits.scaling,
     fits.whole_fits,
     own_data.own_data,
+    data.data_in,
+    data.from_disk,
+    data.cluster,
     envs.stepping,
     rollouts.tetris_and_rcpi,
     games.matrix_games,

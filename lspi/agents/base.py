@@ -1,6 +1,7 @@
 """What every agent has in common."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from os import PathLike
@@ -44,6 +45,17 @@ class Task:
         if opposed not in self._roles:
             self._roles[opposed] = Roles.of(self.metadata, self.action_space, opposed)
         return self._roles[opposed]
+
+    def named(self, actions: Any, columns: Sequence[int] | Array = (0,)) -> Any:
+        """Those columns' actions by name, if the data named them."""
+        if not (names := self.metadata.get("action_names")):
+            return actions
+        rows = np.reshape(actions, (-1, len(columns)))
+        named = np.empty(rows.shape, object)
+        for place, column in enumerate(columns):
+            own = names[column]
+            named[:, place] = np.array(own, object)[rows[:, place]] if own else rows[:, place]
+        return named.reshape(np.shape(actions))[()]
 
     def joint_masks(self, masks: BoolArray) -> BoolArray:
         return joint_masks(masks, self.action_counts)
@@ -136,7 +148,7 @@ class Agent(Policy):
         return self._predict(observation, action_masks), None
 
     def _predict(self, observation: Any, masks: Any) -> Any:
-        return self.choose(observation, masks, None)
+        return self.task_.named(self.choose(observation, masks, None))
 
     def _moved(self, layout: Any, space: Space[Any] | None) -> Self:
         """A copy whose basis suits that observation space, or this agent if its own does."""

@@ -53,13 +53,13 @@ def _coverage(agent: Any, evidence: _Evidence) -> Iterator[str]:
     offered = True if evidence.masks is None else evidence.masks.any(axis=0)
     if len(never := np.flatnonzero((counts == 0) & offered) + first):
         yield (
-            f"Actions {never.tolist()} never occur in the data, so nothing is known of them. "
-            "Collect with some random moves."
+            f"Actions {agent.task_.named(never).tolist()} never occur in the data, so nothing is "
+            "known of them. Collect with some random moves."
         )
     if len(rare := np.flatnonzero((counts > 0) & (counts < 0.05 * counts.mean())) + first):
         yield (
-            f"Actions {rare.tolist()} are rare in the data, so their values are unreliable. "
-            "Collect with more random moves."
+            f"Actions {agent.task_.named(rare).tolist()} are rare in the data, so their values "
+            "are unreliable. Collect with more random moves."
         )
 
 
@@ -115,7 +115,7 @@ def _support(agent: Any, evidence: _Evidence) -> Iterator[str]:
         return
     points = Standardiser.of(seen).apply(seen)
     near = cKDTree(points).query(points, neighbours)[1]
-    chosen = agent.predict(seen, action_masks=evidence.masks)[0]
+    chosen = agent.choose(seen, evidence.masks, None)
     if (share := np.mean((taken[near] != chosen[:, None]).all(axis=1))) > 0.1:
         yield (
             f"In {share:.0%} of the data's states the policy takes an action that was never tried "

@@ -1,6 +1,5 @@
 """LSTDQ and LSPI for MDPs (thesis §6.2, §6.3, Appendix A)."""
 
-from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, Self
 
@@ -14,17 +13,21 @@ from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.problem import Chooser, Problem
 from lspi.agents.least_squares.residual import ResidualProblem, doubled
+from lspi.agents.least_squares.shards import Shard
+from lspi.agents.least_squares.sources import first_chunk, summarised
+from lspi.agents.least_squares.stores import InMemory, Store
 from lspi.agents.least_squares.value_iteration import iterate_values
 from lspi.agents.report import Report
-from lspi.agents.tuning import tune
+from lspi.agents.tuning import refitted, tune
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, one_of
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.data.spaces import members
+from lspi.data.summary import Summary
 from lspi.features.automatic import is_tabular
 from lspi.policies import as_policy
 from lspi.simulator import Totals
-from lspi.threads import Mapper
+from lspi.threads import users_code
 
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
@@ -85,13 +88,15 @@ class LSPI(LeastSquaresAgent):
             doubled(data, model, np.random.default_rng(self.seed).spawn(5)[4]) if doubling else data
         )
 
-    def _problem(self, layout: Layout, data: Dataset, task: Task, run: Mapper) -> Problem:
+    def _problem(self, layout: Layout, summary: Summary, store: Store, task: Task) -> Problem:
         if self.method.endswith("residual"):
-            paired = ResidualProblem(layout, data, task.gamma, self.ridge, False, run)
-            shift = len(data) // 2 * (self.method == "bellman_residual")
-            paired.pair(np.roll(np.arange(len(data)), shift), task.gamma, self.ridge)
+            if not isinstance(store, InMemory):
+                raise ValueError("the residual methods need the data in memory, on one machine")
+            paired = ResidualProblem(layout, summary, store, self.ridge, False)
+            shift = summary.rows // 2 * (self.method == "bellman_residual")
+            paired.pair(np.roll(np.arange(summary.rows), shift), task.gamma, self.ridge)
             return paired
-        problem = super()._problem(layout, data, task, run)
+        problem = super()._problem(layout, summary, store, task)
         if self.penalties is not None:
             problem.penalise(*self.penalties)
         return problem
@@ -105,29 +110,41 @@ class LSPI(LeastSquaresAgent):
             )
         return super()._iterate(task, problem, first, improve, observe)
 
-    def _is_left_open(self, dataset: Dataset, policy: Any) -> bool:
+    def _is_left_open(self, policy: Any) -> bool:
         """Whether the basis, its penalty and the way to iterate are all ours to choose."""
         if self.features is not None or policy is not None or self.method != "fixed_point":
             return False
-        if self.ridge or self.penalties is not None or self.average_reward:
-            return False
-        self._check_data(dataset, Task.of(dataset, self.gamma))
-        return not is_tabular(dataset)
+        return not (self.ridge or self.penalties is not None or self.average_reward)
 
     def _fit(
-        self, dataset: Dataset, policy: Any = None, model: Any = None, callback: Any = None,
-        progress: bool = False, follow: bool = False,
-    ) -> Self:  # fmt: skip
-        self._was_tuned = self._is_left_open(dataset, policy)
-        if self._was_tuned:
-            tuned = tune(self, dataset, model, progress)
-            if callback is not None:
-                copy(tuned)._fit(dataset, None, model, callback)
-            settings = {each.name for each in fields(self)}
-            vars(self).update({k: v for k, v in vars(tuned).items() if k not in settings})
-        else:
-            super()._fit(dataset, policy, model, callback, progress, follow)
-        attach_diagnosis(self, dataset)
+        self,
+        dataset: Any,
+        policy: Any = None,
+        model: Any = None,
+        client: Any = None,
+        **options: Any,
+    ) -> Self:
+        self._was_tuned = False
+        if not self._is_left_open(policy) or is_tabular(first_chunk(dataset)):
+            return super()._fit(dataset, policy, model, client, **options)
+        sample, _, total_weight = summarised(dataset)
+        self._check_data(sample, Task.of(sample, self.gamma))
+        tuned = tune(self, sample, model, options.get("progress", False))
+        if sample is not dataset or options.get("callback") is not None:
+            tuned = refitted(
+                tuned, dataset, total_weight / sample.total_weight, model, client, options
+            )
+        settings = {each.name for each in fields(self)}
+        vars(self).update(
+            {k: v for k, v in vars(tuned).items() if k not in settings}, _was_tuned=True
+        )
+        return self
+
+    def _fit_problem(
+        self, task: Task, problem: Problem, policy: Any = None, **options: Any
+    ) -> Self:
+        super()._fit_problem(task, problem, policy, **options)
+        attach_diagnosis(self, problem.data)
         return self
 
     def _usual_start(self) -> Any:
@@ -135,13 +152,17 @@ class LSPI(LeastSquaresAgent):
         return "uniform" if self.mirror else None
 
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
-        return lambda _, shard: shard.greedy(weights)
+        return lambda shard: shard.greedy(weights)
 
-    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
-        choice = next_choice(
-            policy, problem.data, task.action_space, np.random.default_rng(self.seed)
-        )
-        return lambda number, shard: choice[problem.cuts[number]][shard.next_rows]
+    def _following(self, policy: Any, layout: Layout, task: Task) -> Chooser:
+        space, seed = task.action_space, self.seed
+
+        def choose(shard: Shard) -> Array:
+            return next_choice(policy, shard.data, space, np.random.default_rng(seed))[
+                shard.next_rows
+            ]
+
+        return choose
 
     def play(
         self, simulator: Any, states: Array, seeds: IntArray, limit: int, gamma: float
@@ -160,9 +181,11 @@ def next_choice(policy: Any, data: Dataset, space: Space[Any], rng: Generator) -
     going = np.flatnonzero(~data.terminated)  # It need not be defined after an ending.
     if not len(going):
         return np.zeros(len(data), np.int64)
-    answer = as_policy(policy, data.observation_space, space).decide(
-        data.next_observations[going], None if masks is None else masks[going], rng
-    )
+    actor = as_policy(policy, data.observation_space, space)
+    with users_code():
+        answer = actor.decide(
+            data.next_observations[going], None if masks is None else masks[going], rng
+        )
     if answer.ndim == 1:
         actions = np.full(len(data), space.start, answer.dtype if answer.dtype != bool else int)
         actions[going] = answer

@@ -13,7 +13,7 @@ import numpy as np
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.layouts import Layout
-from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.least_squares.shards import Shard
 from lspi.agents.lspi import next_choice
 from lspi.agents.players import TwoPlayerAgent
@@ -113,28 +113,24 @@ class MinimaxLSPI(TwoPlayerAgent, LeastSquaresAgent):
         return "uniform"
 
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
-        def choose(_: int, shard: Shard) -> FloatArray:
+        def choose(shard: Shard) -> FloatArray:
             features, masks, spread = shard.distinct_next
             return _equilibrium_pairs(*_games(shard.layout, task, features, weights, masks))[spread]
 
         return choose
 
-    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
-        roles, data = task.roles(opposed=True), problem.data
-        players = policy if isinstance(policy, dict) else dict.fromkeys(SIDES, policy)
-        strategies = {}
-        for side in SIDES:
-            player = side_policy(players[side], roles, side, data.observation_space)
-            column = roles.columns(side)[0]
-            choice = next_choice(player, data, roles.space(side), np.random.default_rng(self.seed))
-            identity = np.eye(task.action_counts[column])
-            strategies[column] = identity[choice] if choice.ndim == 1 else choice
+    def _following(self, policy: Any, layout: Layout, task: Task) -> Chooser:
+        roles, seed = task.roles(opposed=True), self.seed
+        given = policy if isinstance(policy, dict) else dict.fromkeys(SIDES, policy)
+        by_column = sorted(SIDES, key=lambda side: roles.columns(side)[0])
+        players = [side_policy(given[s], roles, s, task.observation_space) for s in by_column]
 
-        def choose(number: int, shard: Shard) -> FloatArray:
-            rows = problem.cuts[number]
-            return _pair_chances(*(strategies[c][rows][shard.next_rows] for c in (0, 1)))
+        def strategy(player: Any, shard: Shard) -> FloatArray:
+            space: Any = roles.space(player.side)
+            choice = next_choice(player, shard.data, space, np.random.default_rng(seed))
+            return (np.eye(space.n)[choice] if choice.ndim == 1 else choice)[shard.next_rows]
 
-        return choose
+        return lambda shard: _pair_chances(*(strategy(player, shard) for player in players))
 
     def _strategy(self, observations: Array, masks: BoolArray | None, side: str) -> FloatArray:
         features = self._layout.features(observations)

@@ -52,7 +52,7 @@ class MultiAgent(Agent):
         return joint
 
     def _predict(self, observation: Any, masks: Any) -> Any:
-        return self.player().choose(observation, masks, None)
+        return self.player().predict(observation, masks)[0]
 
     def player(self, side: str = "max", *, seed: int | None = None) -> "Player":
         """That side's player. With a `seed` it draws from a generator of its own."""
@@ -113,7 +113,9 @@ class Player(SidePolicy):
         self, observation: Any, action_masks: Any = None, **ignored: Any
     ) -> tuple[Any, None]:
         """As the agent's `predict`, for this side."""
-        return self.choose(observation, action_masks, None), None
+        return self.agent.task_.named(
+            self.choose(observation, action_masks, None), self._columns
+        ), None
 
     def act(
         self,
@@ -121,7 +123,7 @@ class Player(SidePolicy):
         *,
         global_state: Any = None,
         infos: Mapping[Any, Any] | None = None,
-    ) -> dict[Any, int]:
+    ) -> dict[Any, Any]:
         """This side's actions, from one joint draw.
 
         `global_state` is `env.state()`, needed if the agent learned from a state that its agents
@@ -143,5 +145,5 @@ class Player(SidePolicy):
                 "this agent learned from the env's state: pass global_state=env.state()"
             )
         mask = joint_mask(agents, task.action_counts.tolist(), observations, infos or {})
-        actions = np.ravel(self.choose(seen, mask, None)).tolist()
+        actions = np.ravel(self.predict(seen, mask)[0]).tolist()
         return {agents[c]: action for c, action in zip(self._columns, actions, strict=True)}

@@ -55,7 +55,7 @@ class TeamLSPI(FactoredAgent):
         return layout.certain(_best(layout, features, weights, masks))
 
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
-        return lambda _, s: self._chances(s.layout, s.next_features, weights, s.next_masks)
+        return lambda s: self._chances(s.layout, s.next_features, weights, s.next_masks)
 
     def _play(
         self, observations: Array, masks: BoolArray | None, side: str, rng: Generator

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lspi.agents.base import Task
-from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.least_squares.teams import FactoredAgent, overwhelming
 from lspi.agents.minimax_lspi import require_zero_sum
 from lspi.arrays import Array, BoolArray, FloatArray
@@ -70,7 +70,7 @@ class TeamMinimaxLSPI(FactoredAgent):
         return chances * known + even * layout.by_factor(np.add, chances * ~known)
 
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
-        def choose(_: int, shard: Any) -> FloatArray:
+        def choose(shard: Any) -> FloatArray:
             features, masks, spread = shard.distinct_next
             parts = [
                 self._chances(
@@ -82,10 +82,10 @@ class TeamMinimaxLSPI(FactoredAgent):
 
         return choose
 
-    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
+    def _following(self, policy: Any, layout: Any, task: Task) -> Chooser:
         if isinstance(policy, dict):
             policy = Match(policy, task.roles(opposed=True), task.observation_space)
-        return super()._following(policy, problem, task)
+        return super()._following(policy, layout, task)
 
     def _distributions(self, observations: Array, masks: BoolArray | None, side: str) -> FloatArray:
         """That side's strategy, when a cell without data is a little worse for it than any with."""

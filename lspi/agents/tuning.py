@@ -8,6 +8,7 @@ too: stopping early is itself a penalty, and often the one that the data's cover
 from dataclasses import replace
 from typing import Any
 
+from lspi.agents.diagnosis import attach_diagnosis
 from lspi.agents.report import Report
 from lspi.agents.selection import select
 from lspi.data.dataset import Dataset
@@ -41,7 +42,7 @@ def candidates(
             plain = replace(agent, features=kernel.with_width(width), tol=max(agent.tol, _TOL))
             with plain._open(dataset, model) as (task, problem):
                 for penalty in PENALTIES:
-                    problem.use_ridge(ridge := penalty * problem.data.total_weight)
+                    problem.use_ridge(ridge := penalty * problem.total_weight)
                     values = replace(
                         plain, ridge=ridge, method="value_iteration", max_iterations=VALUE_STEPS[-1]
                     )._fit_problem(task, problem)
@@ -57,9 +58,22 @@ def tune(agent: Any, dataset: Dataset, model: Any, progress: bool) -> Any:
     with serial_blas:
         found = candidates(agent, dataset, model, progress)
     best = select(found, dataset, seed=agent.seed or 0).best
+    attach_diagnosis(best, dataset)
     basis = best.features_
     best.report_.reason += (
         f". Chosen from {len(found)} candidates on a model of the data: {len(basis.points)} "
         f"Gaussians of width {basis.width:g}, with ridge {best.ridge:.3g}"
     )
     return best
+
+
+def refitted(chosen: Any, dataset: Any, scale: float, model: Any, client: Any, options: Any) -> Any:
+    """The chosen candidate's fit again, on data that weighs `scale` times its sample."""
+    again = replace(chosen, ridge=scale * chosen.ridge, method="value_iteration")
+    if chosen.method == "value_iteration":
+        again.max_iterations = chosen.report_.iterations
+        return again._fit(dataset, None, model, client, **options)
+    start = replace(again, max_iterations=VALUE_STEPS[-1])._fit(dataset, None, model, client)
+    return replace(again, method=chosen.method)._fit(
+        dataset, start.weights_, model, client, **options
+    )

@@ -18,7 +18,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             result = getattr(commands, f"{arguments.command}_command")(arguments)
-    except (ValueError, TypeError, OSError, ArithmeticError, gym.error.Error) as error:
+    except (
+        ValueError,
+        TypeError,
+        OSError,
+        ImportError,
+        LookupError,
+        ArithmeticError,
+        gym.error.Error,
+    ) as error:
         print(f"lspi {arguments.command}: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

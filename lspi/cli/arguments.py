@@ -22,7 +22,31 @@ _OPTIONS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "env": (["env"], {"metavar": "ID", "help": "an env id, as `lspi list` shows"}),
     "env?": (["env"], {"metavar": "ID", "nargs": "?", "help": "default: the one it learned on"}),
     "agent": (["agent"], {"metavar": "AGENT", "help": "a saved agent, or the word random"}),
-    "dataset": (["dataset"], {"metavar": "DATASET", "type": Path, "help": "a saved dataset"}),
+    "dataset": (
+        ["dataset"],
+        {"metavar": "DATASET", "type": Path, "help": "a file, table or folder"},
+    ),
+    "states": (
+        ["states"],
+        {"metavar": "TABLE", "type": Path, "help": "a row for each observation"},
+    ),
+    "file": (["dataset"], {"metavar": "FILE", "type": Path, "help": "a dataset, table or agent"}),
+    "output?": (["-o", "--output"], {"type": Path, "help": "a table to write; default: print"}),
+    **{
+        name: ([f"--{name}"], {"nargs": "+", "metavar": "COLUMN", "help": "in a table"})
+        for name in ("observations", "next-observations", "action")
+    },
+    **{
+        name: ([f"--{name}"], {"metavar": "COLUMN", "help": "in a table"})
+        for name in ("reward", "truncated", "episode")
+    },
+    "terminated": (["--terminated"], {"metavar": "COLUMN", "help": "in a table; or the word none"}),
+    "done": (
+        ["--done-means"],
+        {"choices": ["terminated", "truncated"], "help": "a lone done column"},
+    ),
+    "decimal": (["--decimal"], {"choices": [".", ","], "help": "where a table leaves it unclear"}),
+    "encoding": (["--encoding"], {"default": "utf-8", "help": "of a text table"}),
     "output": (["-o", "--output"], {"type": Path, "required": True, "help": "the file to write"}),
     "folder": (["-o", "--output"], {"type": Path, "help": "default: a new folder under runs/"}),
     "method": (["--agent"], {"dest": "method", "help": "the method; default: the thesis's LSPI"}),
@@ -61,6 +85,10 @@ _OPTIONS: dict[str, tuple[list[str], dict[str, Any]]] = {
     "seed": (["--seed"], {"type": int, "help": "the same seed gives the same result"}),
     "json": (["--json"], {"action": "store_true", "help": "print the result as JSON"}),
 }
+_TABLE = (
+    "observations next-observations action reward terminated truncated episode done decimal "
+    "encoding"
+)
 _COMMANDS = {
     "list": ("show the envs", ""),
     "run": (
@@ -68,7 +96,12 @@ _COMMANDS = {
         "env folder method episodes tests gamma iterations mirror kwargs",
     ),
     "collect": ("record a dataset", "env output episodes steps policy epsilon limit kwargs"),
-    "fit": ("fit an agent to a dataset", "dataset output features gamma iterations mirror"),
+    "fit": (
+        "fit an agent to a dataset",
+        f"dataset output features gamma iterations mirror {_TABLE}",
+    ),
+    "predict": ("give an agent's action for each row", "agent states output? decimal encoding"),
+    "inspect": ("summarise a dataset or an agent", f"file {_TABLE}"),
     "evaluate": ("score an agent", "agent env? episodes gamma limit opponent side kwargs"),
     "render": ("save one episode as a GIF", "agent env? output frames limit opponent side kwargs"),
 }

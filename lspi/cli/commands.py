@@ -1,5 +1,6 @@
 """What each command does. Each returns its result twice: as text and as facts for JSON."""
 
+import math
 import secrets
 import time
 from argparse import Namespace
@@ -7,7 +8,9 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from lspi.agents import Agent
-from lspi.cli import lookup
+from lspi.agents.least_squares.sources import first_chunk
+from lspi.agents.players import MultiAgent
+from lspi.cli import files, lookup
 from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices
@@ -37,7 +40,7 @@ def _fit_result(agent: Agent) -> Result:
     report, mirrored = agent.report_, bool(getattr(agent, "mirror", False))
     name = type(agent).__name__
     facts = {"method": name, "gamma": agent.gamma_, "mirrored": mirrored} | {
-        key: getattr(report, key) for key in ("status", "reason", "iterations")
+        key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
     }
     return Result(f"{name}{' on the samples and their mirror images' * mirrored}, {report}", facts)
 
@@ -138,11 +141,50 @@ def fit_command(arguments: Namespace) -> Result:
     settings = _given(arguments, "gamma", "max_iterations", "mirror", "seed")
     if arguments.features is not None:
         settings["features"] = lookup.basis_named(arguments.features)
-    data = Dataset.load(arguments.dataset)
-    experiment = lookup.recipe_behind(data.metadata)
-    agent = (experiment.agent if experiment else lookup.agent_for(data))(**settings)
+    data = files.open_any(arguments.dataset, arguments)
+    first = first_chunk(data)
+    experiment = lookup.recipe_behind(first.metadata)
+    agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
     agent.fit(data, progress=True).save(arguments.output)
     return _saved(_fit_result(agent), arguments)
+
+
+def predict_command(arguments: Namespace) -> Result:
+    from lspi.data.exchange.sheets import write_table
+    from lspi.data.exchange.tables import action_columns, read_observations
+
+    if arguments.output is not None:
+        lookup.require_writable(arguments.output, arguments.agent, arguments.states)
+    if (agent := lookup.agent_named(arguments.agent)) is None:
+        raise ValueError("predict needs a saved agent")
+    task = agent.task_
+    rows = read_observations(
+        arguments.states, task.metadata, encoding=arguments.encoding, decimal=arguments.decimal
+    )
+    if rows[0:1].size == math.prod(task.observation_shape):
+        rows = rows.reshape(-1, *task.observation_shape)
+    player = (
+        agent.player(seed=arguments.seed)
+        if isinstance(agent, MultiAgent) and task.action_space.shape
+        else agent
+    )
+    agents = agent.roles_.names("max") if isinstance(agent, MultiAgent) else None
+    columns = {k: v.tolist() for k, v in action_columns(player.predict(rows)[0], agents).items()}
+    if arguments.output is not None:
+        write_table(columns, arguments.output)
+        return _saved(Result(f"{len(rows):,} actions", {"rows": len(rows)}), arguments)
+    lines = (
+        "\t".join(map(str, row)) for row in [list(columns), *zip(*columns.values(), strict=True)]
+    )
+    return Result("\n".join(lines), columns)
+
+
+def inspect_command(arguments: Namespace) -> Result:
+    found = files.open_any(arguments.dataset, arguments)
+    facts = files.agent_facts(found) if isinstance(found, Agent) else files.dataset_facts(found)
+    return Result(
+        "\n".join(f"{key.replace('_', ' '):<20} {value}" for key, value in facts.items()), facts
+    )
 
 
 def evaluate_command(arguments: Namespace) -> Result:

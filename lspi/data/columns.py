@@ -64,7 +64,7 @@ def checked_columns(
         if (space := space_of.get(name)) is not None and is_structured(space):
             values = flatten_rows(space, values)
         columns[name] = _CONVERTERS.get(name, numbers)(name, values)
-    rows = _common_length(columns)
+    rows = common_length(columns)
     columns.setdefault("truncated", np.zeros(rows, np.bool_))
 
     action_space = action_space if action_space is not None else _infer_action_space(columns)
@@ -86,7 +86,7 @@ def checked_columns(
     return columns, action_space
 
 
-def _common_length(columns: Mapping[str, Array]) -> int:
+def common_length(columns: Mapping[str, Array]) -> int:
     for name, values in columns.items():
         if values.ndim == 0:
             raise ValueError(f"{name} must have one row per transition, but is a single value")

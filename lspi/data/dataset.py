@@ -1,7 +1,9 @@
 """A batch of transitions."""
 
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +14,11 @@ from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns
 from lspi.data.joining import joined_fields
 from lspi.data.mirror import Mirror
 from lspi.storage import archive
+
+
+def _exchange(name: str) -> Any:
+    """Imported on first use, since each needs a large or optional library."""
+    return import_module(f"lspi.data.exchange.{name}")
 
 
 class Dataset:
@@ -123,7 +130,45 @@ class Dataset:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """A saved dataset, or all of a folder of chunks."""
+        if Path(path).is_dir():
+            return import_module("lspi.data.chunks").Chunks(path).load()
         return archive.read(path, expected="Dataset")
+
+    @staticmethod
+    def from_table(source: Any, **options: Any) -> "Dataset":
+        """From a CSV, TSV or Parquet file, or a data frame. See docs/exchange.md for `options`."""
+        return _exchange("tables").from_table(source, **options)
+
+    def to_table(self, path: str | PathLike[str] | None = None) -> Any:
+        """An Arrow table, whose `to_pandas()` is a frame. It is also written to any `path`."""
+        return _exchange("tables").to_table(self, path)
+
+    @staticmethod
+    def from_d4rl(arrays: Mapping[str, Any], **options: Any) -> "Dataset":
+        """From D4RL's or d3rlpy's arrays, by their names. `options` go to `Dataset`."""
+        return _exchange("d4rl").from_d4rl(arrays, **options)
+
+    def to_d4rl(self) -> dict[str, Array]:
+        return _exchange("d4rl").to_d4rl(self)
+
+    @staticmethod
+    def from_minari(source: Any) -> "Dataset":
+        """From a Minari dataset, or the id of a local one."""
+        return _exchange("minari").from_minari(source)
+
+    def to_minari(self, dataset_id: str, **details: Any) -> Any:
+        """Create a local Minari dataset. `details`, such as `author`, go to Minari."""
+        return _exchange("minari").to_minari(self, dataset_id, **details)
+
+    @staticmethod
+    def from_sb3(replay_buffer: Any, *, done_means: str | None = None) -> "Dataset":
+        """From an SB3 replay buffer, or a model that has one."""
+        return _exchange("sb3").from_sb3(replay_buffer, done_means)
+
+    def to_sb3(self, replay_buffer: Any) -> None:
+        """Add these rows to an SB3 replay buffer, or a model's."""
+        _exchange("sb3").to_sb3(self, replay_buffer)
 
     def replace(self, **changes: Any) -> Self:
         """A dataset with these fields changed; None removes an optional one."""

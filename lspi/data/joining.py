@@ -65,7 +65,7 @@ def _shared_settings(parts: list["Dataset"]) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for key in dict.fromkeys(key for part in parts for key in part.metadata):
         values = [part.metadata[key] for part in parts if key in part.metadata]
-        if key in ("agents", "maximisers"):
+        if key in ("agents", "maximisers", "action_names", "observation_columns"):
             metadata[key] = _only(key, values)
         elif all(_same(value, values[0]) for value in values):
             metadata[key] = values[0]

@@ -17,7 +17,7 @@ from lspi.episodes.source import Outcome, Request, Source, refuse_endless
 from lspi.wrappers.joint import JointView
 from lspi.wrappers.log import flat_mask
 from lspi.wrappers.parallel_recorder import ParallelRecorder
-from lspi.wrappers.recorder import Recorder, mask_reader
+from lspi.wrappers.recorder import Recorder, mask_method
 from lspi.wrappers.vector_recorder import (
     EpisodeCounter,
     VectorRecorder,
@@ -52,7 +52,7 @@ class SingleSource(LiveSource):
         self._limit = limit or step_limit(env)
 
     def _play(self, env: gym.Env[Any, Any], request: Request) -> Iterator[Outcome]:
-        read_mask = mask_reader(env) if is_discrete(self.action_space) else lambda info: None
+        method, discrete = mask_method(env), is_discrete(self.action_space)
         episode = steps = 0
         while episode < request.episodes and steps < request.steps:
             observation, info = env.reset(
@@ -61,7 +61,8 @@ class SingleSource(LiveSource):
             age, ended = 0, False
             while not ended and steps < request.steps:
                 refuse_endless(age, self._limit, request)
-                mask = None if (given := read_mask(info)) is None else flat_mask(given)
+                given = info["action_mask"] if "action_mask" in info else method and method()
+                mask = flat_mask(given) if discrete and given is not None else None
                 action = request.policy.choose_one(observation, mask, request.rng)
                 observation, reward, terminated, truncated, info = env.step(action)
                 ended = terminated or truncated

@@ -1,6 +1,5 @@
 """Features that the user supplies."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -12,8 +11,7 @@ from lspi.arrays import Array, FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis, as_points
 from lspi.features.factored import Factor, Factored
-
-_users_code = threading.RLock()  # It need not be thread-safe.
+from lspi.threads import users_code
 
 
 def _call(function: Callable[[Any], Any], observations: Array) -> Any:
@@ -21,7 +19,7 @@ def _call(function: Callable[[Any], Any], observations: Array) -> Any:
     wide = np.float64 if observations.dtype.kind == "f" else np.int64
     argument = observations.astype(wide, copy=False).view()
     argument.flags.writeable = False
-    with _users_code:
+    with users_code():
         return function(argument)
 
 
@@ -81,7 +79,7 @@ class Transformer(Basis):
 
     def transform(self, observations: Array) -> Matrix:
         points = as_points(observations).copy()  # Transformers may work in place.
-        with _users_code:
+        with users_code():
             return _as_features(self.transformer.transform(points), len(points))
 
 

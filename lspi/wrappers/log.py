@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, BoolArray
+from lspi.arrays import Array, BoolArray, count
+from lspi.data.chunks import Chunks, ChunkWriter
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices, is_discrete, is_structured, row_shape
 
 CHUNK_ROWS = 4096
+FILE_ROWS = 100_000
 
 
 def keeper(space: Space[Any]) -> Callable[[Any], Any]:
@@ -49,6 +52,7 @@ class TransitionLog:
         self.action_space = action_space
         self.metadata = metadata
         self.mask_width = int(choices(action_space)[1].sum()) if is_discrete(action_space) else 0
+        self.rows = 0
         self._chunks: list[dict[str, Array]] = []
 
     def mask_rows(self, masks: Sequence[Any]) -> BoolArray | None:
@@ -62,12 +66,14 @@ class TransitionLog:
         return rows
 
     def add(self, **columns: Any) -> None:
+        self.rows += len(columns["rewards"])
         self._chunks.append(
             {name: np.asarray(values) for name, values in columns.items() if values is not None}
         )
 
     def clear(self) -> None:
         self._chunks.clear()
+        self.rows = 0
 
     def arrays(self, running: Collection[int]) -> dict[str, Array]:
         """The columns, episode by episode. Those that are neither `running` nor ended were cut."""
@@ -107,6 +113,36 @@ class Recording:
     """What every recorder offers."""
 
     _log: TransitionLog
+    _writer: ChunkWriter | None = None
+
+    def _stream_to(self, folder: str | PathLike[str] | None, chunk_rows: int) -> None:
+        self._chunk_rows = count("chunk_rows", chunk_rows)
+        self._room = 1
+        if folder is not None:
+            self._writer = ChunkWriter(folder)
+            self._log.metadata["streamed"] = True
+
+    def _spill(self) -> None:
+        """Called as rows are added. If the disk is full it raises, and the rows stay in memory."""
+        self._flush()
+        if self._writer is not None and self._log.rows >= self._chunk_rows:
+            self.flush()
+        # How many steps may be buffered before the next call.
+        left = CHUNK_ROWS if self._writer is None else self._chunk_rows - self._log.rows
+        self._room = min(CHUNK_ROWS, left)
+
+    def flush(self) -> None:
+        """If there is a folder, write to it what is still in memory. `close` does this too."""
+        self._flush()
+        if self._writer is not None and self._log.rows:
+            self._writer.write(self._log.dataset(self.arrays))
+            self._log.clear()
+
+    def close(self, **options: Any) -> None:
+        try:
+            self.flush()
+        finally:
+            super().close(**options)  # type: ignore[misc]
 
     def _flush(self) -> Collection[int]:
         """Move what is buffered into the log, and return the episodes still running."""
@@ -114,7 +150,13 @@ class Recording:
 
     @property
     def dataset(self) -> Dataset:
-        """Everything seen so far, episode by episode. Later steps do not change it."""
+        """Everything seen so far, episode by episode. Later steps do not change it.
+
+        With a folder, this loads all that it holds. `lspi.Chunks(folder)` leaves it on disk.
+        """
+        if self._writer is not None:
+            self.flush()
+            return Chunks(self._writer.folder).load()
         return self._log.dataset(self.arrays)
 
     @property
@@ -123,6 +165,6 @@ class Recording:
         return self._log.arrays(self._flush())
 
     def clear(self) -> None:
-        """Forget what was recorded. Running episodes go on."""
+        """Forget what is in memory. Running episodes go on."""
         self._flush()
         self._log.clear()

@@ -11,7 +11,7 @@ from lspi.arrays import Array
 from lspi.data.spaces import is_structured
 from lspi.envs.inspection import describe
 from lspi.wrappers.joint import JointView
-from lspi.wrappers.log import CHUNK_ROWS, Recording, TransitionLog, keeper
+from lspi.wrappers.log import FILE_ROWS, Recording, TransitionLog, keeper
 
 
 class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
@@ -28,6 +28,9 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
         env: Any,
         maximisers: str | Sequence[Any] | None = None,
         reward: Callable[[dict[Any, float]], float] | None = None,
+        *,
+        folder: Any = None,
+        chunk_rows: int = FILE_ROWS,
     ) -> None:
         BaseParallelWrapper.__init__(self, env)
         self._view = view = JointView(env, maximisers)
@@ -35,6 +38,7 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
         # "shared" holds for as long as every agent is seen to observe the state itself.
         facts = {"agents": view.agents, "observed": "shared" if view.has_state else "joined"}
         self._log = TransitionLog(view.observation_space, view.action_space, describe(env) | facts)
+        self._stream_to(folder, chunk_rows)
         self._rows: list[dict[str, Any]] = []
         self._before: tuple[Any, Any] | None = None
         self._episode = -1
@@ -84,10 +88,11 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
                 "episode_ids": self._episode,
             }
         )
-        if len(self._rows) == CHUNK_ROWS:
-            self._flush()
         if not (terminated or truncated):
             self._before = after
+        self._room -= 1
+        if self._room <= 0:
+            self._spill()
         return result
 
     def _flush(self) -> Collection[int]:

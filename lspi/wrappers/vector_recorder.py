@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from lspi.arrays import Array, BoolArray
 from lspi.data.spaces import flatten_rows, is_structured, row_shape
 from lspi.envs.inspection import describe, simulator_of
-from lspi.wrappers.log import Recording, TransitionLog, flat_mask, keeper, state_rows
+from lspi.wrappers.log import FILE_ROWS, Recording, TransitionLog, flat_mask, keeper, state_rows
 
 
 def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> AutoresetMode:
@@ -45,25 +45,27 @@ class EpisodeCounter:
         self.started += fresh
 
 
-class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
+class VectorRecorder(Recording, VectorWrapper):
     """`Recorder` for a vector env. No row joins one episode's end to the next one's start.
 
     In SAME_STEP mode each env must return a new observation array from `reset`, as Gymnasium
     requires. Otherwise the vector env overwrites the final observation before anything can see it.
     """
 
-    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], *, folder: Any = None, chunk_rows: int = FILE_ROWS
+    ) -> None:
         VectorWrapper.__init__(self, env)
         row_shape(env.single_observation_space)
         self._log = TransitionLog(
             env.single_observation_space, env.single_action_space, describe(env)
         )
+        self._stream_to(folder, chunk_rows)
         self._mode = autoreset_mode(env)
         self._episodes = EpisodeCounter(env.num_envs)
         self._resetting = np.zeros(env.num_envs, np.bool_)
         self._before: dict[str, Array | None] | None = None
-        call = getattr(env.unwrapped, "call", None)
-        self._copies_have_states = call is not None and all(call("has_wrapper_attr", "state"))
+        self._copies_have_states = False
 
     def _states(self) -> Array | None:
         inner: Any = self.env.unwrapped
@@ -87,6 +89,9 @@ class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
         # Read before delegating: Gymnasium's `reset` removes it.
         chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs)), np.bool_)
         observations, info = self.env.reset(seed=seed, options=options)
+        if self._before is None and (call := getattr(self.env.unwrapped, "call", None)):
+            # Many envs have no `state` until their first reset.
+            self._copies_have_states = all(call("has_wrapper_attr", "state"))
         now = self._look(observations, info)
         if self._before is not None:  # `info` says nothing of the copies that go on.
             now["action_masks"] = self._merged(
@@ -126,6 +131,7 @@ class VectorRecorder(Recording, VectorWrapper[Any, Any, Any, Any, Any]):
             self._episodes.restart(ended)
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
+        self._spill()
         return result
 
     def _merged(

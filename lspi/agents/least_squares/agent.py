@@ -15,18 +15,23 @@ from gymnasium import Space
 from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.iteration import iterate
 from lspi.agents.least_squares.layouts import Layout, layout_for
-from lspi.agents.least_squares.problem import Chooser, Problem, shard_cuts
+from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.agents.least_squares.sources import first_chunk, lists_states, loaders, summarised
+from lspi.agents.least_squares.stores import InMemory, OnCluster, OnDisk, Store, shard_cuts
 from lspi.agents.report import Iteration, Report
 from lspi.arrays import Array, FloatArray, bounded, count, floats
+from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.exact import exact_transitions
+from lspi.data.summary import Summary
 from lspi.envs.inspection import recorded_env
-from lspi.features.automatic import usual_basis
+from lspi.features.automatic import is_tabular, usual_basis
 from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
+from lspi.features.indicators import Tabular
 from lspi.progress import progress_bar
 from lspi.storage.codec import Encoder, NeedsUser
-from lspi.threads import Mapper, serial_blas, workers
+from lspi.threads import serial_blas, workers
 
 _PROBE_ROWS = 8
 
@@ -67,7 +72,7 @@ class LeastSquaresAgent(Agent):
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser: ...
 
     @abstractmethod
-    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
+    def _following(self, policy: Any, layout: Any, task: Task) -> Chooser:
         """The chooser for a policy that is not given by weights."""
 
     def _basis(self) -> Basis:
@@ -81,8 +86,8 @@ class LeastSquaresAgent(Agent):
     def _augmented(self, dataset: Dataset, model: Any) -> Dataset:
         return dataset if model is None else exact_transitions(model, dataset)
 
-    def _problem(self, layout: Layout, data: Dataset, task: Task, run: Mapper) -> Problem:
-        return Problem(layout, data, task.gamma, self.ridge, self.average_reward, run)
+    def _problem(self, layout: Layout, summary: Summary, store: Store, task: Task) -> Problem:
+        return Problem(layout, summary, store, self.ridge, self.average_reward)
 
     def _usual_start(self) -> Any:
         return None
@@ -90,11 +95,9 @@ class LeastSquaresAgent(Agent):
     def _layout_for(self, basis: Basis, task: Task, observations: Array) -> Layout:
         return layout_for(basis, task, observations)
 
-    @contextmanager
-    def _open(self, dataset: Dataset, model: Any) -> Iterator[tuple[Task, Problem]]:
-        self.__post_init__()
-        task = Task.of(dataset, 1.0 if self.average_reward else self.gamma)
-        self._check_data(dataset, task)
+    def _prepared(self, model: Any, dataset: Dataset) -> Dataset:
+        """Checked, and with whatever the settings add to it."""
+        self._check_data(dataset, self._task_of(dataset))
         if model is None and self.use_model:
             model = recorded_env(dataset.metadata)
         data = self._augmented(dataset, model)
@@ -103,17 +106,50 @@ class LeastSquaresAgent(Agent):
                 f"terminated, row {data.terminated.argmax()}: average_reward has no meaning for "
                 "data with endings"
             )
+        return data
+
+    def _task_of(self, dataset: Dataset) -> Task:
+        return Task.of(dataset, 1.0 if self.average_reward else self.gamma)
+
+    @contextmanager
+    def _open(self, source: Any, model: Any, client: Any = None) -> Iterator[tuple[Task, Problem]]:
+        self.__post_init__()
+        first, agent = first_chunk(source), self
+        in_memory = source is first
+        if not in_memory or client is not None:
+            # A fresh copy, since what is sent to workers should carry no earlier fit.
+            tabular = self.features is None and is_tabular(first)
+            agent = dataclasses.replace(self, features=Tabular() if tabular else self.features)
+        prepare = partial(agent._prepared, model)
+        every_state = not in_memory and agent.features is not None and lists_states(agent._basis())
+        summary = summarised(source, prepare, every_state, client, self.threads)
+        data = summary.sample
+        task = self._task_of(data)
         with serial_blas:
-            layout = self._layout_for(self._fitted_basis(data, task), task, data.observations)
-            with workers(self.threads, len(shard_cuts(len(data), layout))) as run:
-                yield task, self._problem(layout, data, task, run)
+            layout = self._layout_for(agent._fitted_basis(data, task), task, data.observations)
+            if layout.needs_memory and not (in_memory and client is None):
+                raise ValueError(
+                    f"a factored basis of {layout.size:,} weights is solved from all its features "
+                    "at once, so it needs the data in memory, on one machine"
+                )
+            cuts = shard_cuts(len(data), layout.shard_rows)
+            with workers(self.threads, len(cuts) if in_memory else len(source.paths)) as run:
+                store: Store
+                if client is not None:
+                    store = OnCluster(layout, loaders(source, prepare), task.gamma, client)
+                elif not in_memory:
+                    store = OnDisk(layout, loaders(source, prepare), task.gamma, run)
+                else:
+                    parts = [data[rows] for rows in cuts] if len(cuts) > 1 else [data]
+                    store = InMemory(layout, parts, task.gamma, run)
+                yield task, self._problem(layout, summary, store, task)
 
     def _chooser(self, policy: Any, problem: Problem, task: Task) -> Chooser:
         size = problem.layout.size
         if policy is None:
             return self._greedy(np.zeros(size), task)
         if not isinstance(policy, np.ndarray | list | tuple):
-            return self._following(policy, problem, task)
+            return self._following(policy, problem.layout, task)
         weights = floats("the policy's weights", policy)
         if weights.shape != (size,):
             raise ValueError(
@@ -132,8 +168,9 @@ class LeastSquaresAgent(Agent):
 
     def fit(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Chunks,
         *,
+        client: Any = None,
         initial_policy: Any = None,
         model: Any = None,
         callback: Callable[[Iteration, Self], Any] | None = None,
@@ -143,23 +180,31 @@ class LeastSquaresAgent(Agent):
 
         With a `model`, only the dataset's states and actions are used, and every outcome of each
         is summed. `callback(iteration, agent)` gets a copy that acts by that iteration's weights.
+        `Chunks` are read from disk in each iteration, unless a Dask `client`'s workers hold them.
         """
-        self._fit(dataset, initial_policy, model, callback, progress)
+        self._fit(dataset, initial_policy, model, client, callback=callback, progress=progress)
         self.report_.warn_if_unsettled(capped_is_usual=self._was_tuned)
         return self
 
     def _fit(
-        self, dataset: Dataset, policy: Any = None, model: Any = None, callback: Any = None,
-        progress: bool = False, follow: bool = False,
-    ) -> Self:  # fmt: skip
-        with self._open(dataset, model) as (task, problem):
-            return self._fit_problem(task, problem, policy, callback, progress, follow)
+        self,
+        dataset: Any,
+        policy: Any = None,
+        model: Any = None,
+        client: Any = None,
+        **options: Any,
+    ) -> Self:
+        with self._open(dataset, model, client) as (task, problem):
+            return self._fit_problem(task, problem, policy, **options)
 
     def _fit_problem(
-        self, task: Task, problem: Problem, policy: Any = None, callback: Any = None,
-        progress: bool = False, follow: bool = False,
-    ) -> Self:  # fmt: skip
-        """With `follow`, `policy` is kept to throughout instead of being improved."""
+        self, task: Task, problem: Problem, policy: Any = None, **options: Any
+    ) -> Self:
+        """`options` are `callback`, `progress` and `follow`.
+
+        With `follow`, `policy` is kept to throughout instead of being improved.
+        """
+        callback, follow = options.get("callback"), options.get("follow")
         seen = problem.data.observations
         fitted = {
             "task_": task,
@@ -168,7 +213,7 @@ class LeastSquaresAgent(Agent):
             "_condition": problem.condition,
             "_probe": seen[:: -(-len(seen) // _PROBE_ROWS)].copy(),
         }
-        with progress_bar(progress, "fit", "iterations") as advance:
+        with progress_bar(options.get("progress", False), "fit", "iterations") as advance:
 
             def observe(history: list[Iteration]) -> None:
                 advance(1)

@@ -4,7 +4,7 @@ A choice gives each next state a probability for every cell of every factor's ta
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ class FactoredLayout(Layout):
         if self.size > MAX_SPARSE_FEATURES:
             raise ValueError(f"{self.size:,} weights are over the limit of {MAX_SPARSE_FEATURES:,}")
         self.is_direct = self.size <= DIRECT_WEIGHTS
+        self.needs_memory = not self.is_direct
         self.cell_factors = np.repeat(np.arange(len(scopes)), cells)
         self._strides = sparse.csr_array(
             (
@@ -167,9 +168,10 @@ class FactoredLayout(Layout):
             (values, columns.astype(np.int64), starts), (len(choice), self.size)
         )
 
-    def total(self, parts: Sequence[Matrix], run: Mapper) -> Matrix:
+    def total(self, parts: Iterable[Matrix], run: Mapper) -> Matrix:
         if self.is_direct:
             return super().total(parts, run)
+        parts = list(parts)
         return LinearOperator(
             (self.size, self.size),
             lambda v: sum(run(lambda part: part @ v, parts)),
@@ -179,8 +181,10 @@ class FactoredLayout(Layout):
     def as_products(self, matrix: Matrix) -> Matrix:
         return matrix.toarray() if self.is_direct else aslinearoperator(matrix)
 
-    def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
-        diagonal: Any = sum(shard.diagonal() for shard in shards)
+    def solver(self, gram: Matrix, ridge: float, each_shard: Any) -> Solver:
+        diagonal: Any = (
+            gram.diagonal() if self.is_direct else sum(each_shard(FactoredShard.diagonal))
+        )
         self.touched = None if diagonal.all() else diagonal > 0
         return (
             SparseSolver(gram, ridge) if self.is_direct else IterativeSolver(gram, diagonal, ridge)

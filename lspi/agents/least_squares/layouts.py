@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import reduce
 from operator import add
 from typing import Any
@@ -32,6 +32,8 @@ from lspi.threads import Mapper
 class Layout(ABC):
     """Actions are counted from 0 here. Several agents' joint action counts as one, row-major."""
 
+    needs_memory = False
+    """Whether its sums hold on to their shards."""
     size: int
     """The number of weights."""
     touched: BoolArray | None = None
@@ -51,7 +53,7 @@ class Layout(ABC):
         """Enough rows to dwarf a shard's own k × k sums."""
         return max(16_384, 4 * self.size * self.actions)
 
-    def total(self, parts: Sequence[Matrix], run: Mapper) -> Matrix:
+    def total(self, parts: Iterable[Matrix], run: Mapper) -> Matrix:
         """The sum of the shards' matrices."""
         return reduce(add, parts)
 
@@ -92,7 +94,7 @@ class Layout(ABC):
         )
         return best_columns(values, self.allowed(features, masks))
 
-    def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
+    def solver(self, gram: Matrix, ridge: float, each_shard: Any) -> Solver:
         return DenseSolver(gram, ridge)
 
     @abstractmethod
@@ -152,7 +154,7 @@ class Blocks(Layout):
         rank = self.support(features)
         return masks if rank is None else _top_ranked(rank, masks)
 
-    def solver(self, gram: Matrix, ridge: float, shards: Sequence[Any]) -> Solver:
+    def solver(self, gram: Matrix, ridge: float, each_shard: Any) -> Solver:
         diagonal = gram.diagonal() if self.is_sparse else gram.diagonal(axis1=1, axis2=2)
         self.touched = None if diagonal.all() else diagonal.ravel() > 0
         return (SparseSolver if self.is_sparse else DenseSolver)(gram, ridge)

@@ -1,7 +1,7 @@
 """One dataset's least-squares system, ready to be solved for any policy."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from operator import is_not
 from typing import Any, TypeAlias
 
@@ -10,24 +10,16 @@ from scipy import sparse
 
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.shards import Shard
+from lspi.agents.least_squares.stores import InMemory, Store
 from lspi.arrays import Array, FloatArray, Matrix
-from lspi.data.dataset import Dataset
+from lspi.data.summary import Summary
 from lspi.solvers.linear import Solution, Solver
 from lspi.solvers.nested import NestedSolver
-from lspi.threads import Mapper
 
-Chooser: TypeAlias = Callable[[int, Shard], Array]
-"""A policy: from a shard's number and the shard to its choice."""
+Chooser: TypeAlias = Callable[[Shard], Array]
+"""A policy: from a shard to its choice."""
 
 _CHECKED_ROWS = 16_384
-_MOST_SHARDS = 16
-
-
-def shard_cuts(rows: int, layout: Layout) -> list[slice]:
-    """A power of two of equal parts."""
-    most = min(rows // layout.shard_rows, _MOST_SHARDS)
-    parts = 1 << max(most.bit_length() - 1, 0)
-    return [slice(rows * i // parts, rows * (i + 1) // parts) for i in range(parts)]
 
 
 def _all_finite(matrix: Matrix) -> bool:
@@ -37,30 +29,25 @@ def _all_finite(matrix: Matrix) -> bool:
 
 
 class Problem:
+    """`data` is all of the data, or a summary's sample if the store holds more."""
+
     _solver: Solver
 
     def __init__(
-        self,
-        layout: Layout,
-        data: Dataset,
-        gamma: float,
-        ridge: float,
-        average_reward: bool,
-        run: Mapper,
+        self, layout: Layout, summary: Summary, store: Store, ridge: float, average_reward: bool
     ) -> None:
-        self.layout, self.data, self._run = layout, data, run
-        self.cuts = cuts = shard_cuts(len(data), layout)
+        self.layout, self.store = layout, store
+        self.data, self.total_weight = summary.sample, summary.total_weight
+        self._target: Any = 0.0
 
-        def prepare(rows: slice) -> tuple[Shard, Matrix, FloatArray]:
-            shard = layout.shard(data if len(cuts) == 1 else data[rows], gamma)
-            return shard, *shard.moments()
+        def grams() -> Iterator[Matrix]:
+            for gram, target in store.each(Shard.moments):
+                self._target = self._target + target
+                yield gram
 
-        self.shards, grams, targets = zip(*run(prepare, cuts), strict=True)
-        self._target: Any
-        gram, self._target = layout.total(grams, run), sum(targets)
-        if not (_all_finite(gram) and _all_finite(self._target)):
+        self._blocks = layout.total(grams(), store.run)
+        if not (_all_finite(self._blocks) and _all_finite(self._target)):
             self._blame_features("observations")
-        self._blocks = gram
         self.use_ridge(ridge)
         self.norm = self._solver.norm
         self._parts: list[Matrix] = []
@@ -80,22 +67,20 @@ class Problem:
             )
             if reference.count_nonzero() and (pair.weights is None or pair.weights[0]):
                 break
-        totals: Any = sum(shard.feature_sum(shard.weights) for shard in self.shards)
+        totals: Any = sum(self.store.each(lambda shard: shard.feature_sum(shard.weights)))
         shift = sparse.csr_array(totals[:, None]) @ reference
         self.reference = reference.toarray()[0]
         self._shift = layout.as_products(shift)
 
     def products(self, choose: Chooser) -> Matrix:
         """C, under the policy that `choose` describes: the same object if that is unchanged."""
-
-        def part(number: int) -> Matrix:
-            return self.shards[number].products(choose(number, self.shards[number]))
-
-        parts = list(self._run(part, range(len(self.shards))))
-        if not self._parts or any(map(is_not, parts, self._parts)):
-            total = self.layout.total(parts, self._run)
-            self._parts = parts
-            self._products = total if self.reference is None else total - self._shift
+        parts: Any = self.store.each(lambda shard: shard.products(choose(shard)))
+        if isinstance(self.store, InMemory):
+            before, self._parts = self._parts, (parts := list(parts))
+            if before and not any(map(is_not, parts, before)):
+                return self._products
+        total = self.layout.total(parts, self.store.run)
+        self._products: Matrix = total if self.reference is None else total - self._shift
         return self._products
 
     def solve(self, products: Matrix) -> Solution:
@@ -115,11 +100,11 @@ class Problem:
 
     def penalise(self, inner: float, outer: float) -> None:
         """From now on solve by REG-LSTD, with these penalties for each sample."""
-        mass = self.data.total_weight
+        mass = self.total_weight
         self._solver = NestedSolver(self._blocks, inner * mass, outer * mass)
 
     def use_ridge(self, ridge: float) -> None:
-        self._solver = self.layout.solver(self._blocks, ridge, self.shards)
+        self._solver = self.layout.solver(self._blocks, ridge, self.store.each)
 
     @property
     def condition(self) -> float:
@@ -134,4 +119,6 @@ class Problem:
                 raise ValueError(
                     f"features of {field}, row {start + bad[0]}: not finite, or too large to square"
                 )
-        raise ValueError("the sums overflowed: scale the rewards, weights or features down")
+        raise ValueError(
+            "a feature is not finite, or the rewards, weights or features are too large"
+        )

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.agents.least_squares.shards import Shard
 from lspi.arrays import FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import require_simulator
@@ -48,12 +49,12 @@ class ResidualProblem(Problem):
 
     def products(self, choose: Chooser) -> Matrix:
         """The rows φ − γφ′."""
-        parts = []
-        for number, shard in enumerate(self.shards):
-            rows = sparse.csr_array(
-                self.layout.expanded(shard.next_features, choose(number, shard))
-            )
-            parts.append(rows if shard.successors is None else rows[shard.successors])
+
+        def next_rows(shard: Shard) -> Matrix:
+            rows = sparse.csr_array(self.layout.expanded(shard.next_features, choose(shard)))
+            return rows if shard.successors is None else rows[shard.successors]
+
+        parts = list(self.store.each(next_rows))
         return self._taken - self._discounts @ sparse.vstack(parts, format="csr")
 
     def solve(self, products: Matrix) -> Solution:

@@ -60,7 +60,7 @@ class Shard(ABC):
             self.next_rows, self.successors = _next_state_groups(data)
         self.next_features = layout.features(data.next_observations[self.next_rows])
         self.next_masks = None if masks is None else masks[self.next_rows]
-        self._data = data
+        self.data = data
         self._allowed: tuple[BoolArray | None] | None = None
 
     @cached_property
@@ -68,7 +68,7 @@ class Shard(ABC):
         """Features and masks of the distinct next states, and the index that spreads them back."""
         if self.merges_next_states:
             return self.next_features, self.next_masks, slice(None)
-        firsts, group = _next_state_groups(self._data)
+        firsts, group = _next_state_groups(self.data)
         masks = None if self.next_masks is None else self.next_masks[firsts]
         return self.next_features[firsts], masks, group
 

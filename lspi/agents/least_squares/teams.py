@@ -9,7 +9,7 @@ import numpy as np
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.factored import FactoredLayout
-from lspi.agents.least_squares.problem import Chooser, Problem
+from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.players import MultiAgent
 from lspi.arrays import Array, FloatArray, floats
 from lspi.data.spaces import joint_actions, members
@@ -18,6 +18,7 @@ from lspi.features.factored import Factor, Factored
 from lspi.policies import Uniform, as_policy
 from lspi.roles import SIDES
 from lspi.solvers.elimination import Elimination
+from lspi.threads import users_code
 
 _UNFACTORED_ACTIONS = 256
 _LISTED_ACTIONS = 4096
@@ -44,27 +45,24 @@ class FactoredAgent(MultiAgent, LeastSquaresAgent):
         names = task.roles(self.opposed).agents
         return FactoredLayout(basis, task, basis.transform(observations[[0, -1]]), names)
 
-    def _following(self, policy: Any, problem: Problem, task: Task) -> Chooser:
-        data = problem.data
-        layout: Any = problem.layout
+    def _following(self, policy: Any, layout: Any, task: Task) -> Chooser:
         if isinstance(policy, FactoredAgent) and self._same_cells(policy._layout, layout):
-            # Its exact mix of actions, where a draw from it would add noise.
-            return lambda number, _: policy._choice(data[problem.cuts[number]])
-        actor = as_policy(policy, data.observation_space, task.action_space)
-        masks = data.next_action_masks
-        if isinstance(actor, Uniform):
-            return lambda number, shard: layout.uniform(
-                len(shard.rewards), None if masks is None else masks[problem.cuts[number]]
-            )
-        going, joint = np.flatnonzero(~data.terminated), data.actions.copy()
-        if len(going):
-            chosen = actor.choose(
-                data.next_observations[going],
-                None if masks is None else masks[going],
-                np.random.default_rng(self.seed or 0),
-            )
-            joint[going] = members("the policy's actions", chosen, task.action_space)
-        return lambda number, _: layout.action_indices(joint[problem.cuts[number]])
+            return lambda shard: policy._choice(shard.data)  # Its exact mix, not a draw from it.
+        actor, seed = as_policy(policy, task.observation_space, task.action_space), self.seed or 0
+
+        def choose(shard: Any) -> FloatArray:
+            data, masks = shard.data, shard.next_masks
+            if isinstance(actor, Uniform):
+                return shard.layout.uniform(len(data), masks)
+            going, joint = np.flatnonzero(~data.terminated), data.actions.copy()
+            if len(going):
+                seen, legal = data.next_observations[going], None if masks is None else masks[going]
+                with users_code():
+                    chosen = actor.choose(seen, legal, np.random.default_rng(seed))
+                joint[going] = members("the policy's actions", chosen, task.action_space)
+            return shard.layout.action_indices(joint)
+
+        return choose
 
     @staticmethod
     def _same_cells(first: Any, second: Any) -> bool:

@@ -62,7 +62,7 @@ def iterate_values(
     observe: Callable[[list[Iteration]], None],
 ) -> Report:
     data, weights = problem.data, np.zeros(problem.layout.size)
-    root = math.sqrt(data.total_weight)
+    root = math.sqrt(problem.total_weight)
 
     def step(number: int) -> tuple[float, float, FloatArray]:
         nonlocal weights

@@ -1,0 +1,124 @@
+"""Minari's datasets, in which an episode of T steps has T + 1 observations."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from lspi.arrays import Array
+from lspi.data.dataset import Dataset
+from lspi.data.spaces import flatten_rows, is_structured
+
+
+def _minari() -> Any:
+    try:
+        import minari
+    except ImportError as error:
+        raise ImportError("this needs Minari: install the 'minari' extra") from error
+    return minari
+
+
+def from_minari(source: Any) -> Dataset:
+    source = _minari().load_dataset(source) if isinstance(source, str) else source
+    observation_space, action_space = source.observation_space, source.action_space
+    parts: list[dict[str, Any]] = []
+    for episode in source.iterate_episodes():
+        seen, steps = flatten_rows(observation_space, episode.observations), len(episode.rewards)
+        if len(seen) != steps + 1:
+            raise ValueError(
+                f"episode {episode.id} has {len(seen)} observations for {steps} actions; it needs "
+                "one more, the last"
+            )
+        masks = (episode.infos or {}).get("action_mask")
+        parts.append(
+            {
+                "observations": seen[:-1],
+                "actions": flatten_rows(action_space, episode.actions),
+                "rewards": episode.rewards,
+                "next_observations": seen[1:],
+                "terminated": episode.terminations,
+                "truncated": episode.truncations,
+                "episode_ids": np.full(steps, len(parts)),
+            }
+            | (
+                {}
+                if masks is None
+                else {"action_masks": masks[:-1], "next_action_masks": masks[1:]}
+            )
+        )
+    if not parts:
+        raise ValueError("the Minari dataset is empty")
+    columns: dict[str, Any] = {
+        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
+    }
+    spec = getattr(source, "env_spec", None)
+    return Dataset(
+        **columns,
+        observation_space=observation_space,
+        action_space=action_space,
+        metadata={} if spec is None else {"minari_env_id": spec.id},
+        copy=False,
+    )
+
+
+def as_batch(space: Space[Any], rows: Array) -> Any:
+    """Rows as a vector env would give them: a dict or tuple of arrays if `space` is structured."""
+    if not is_structured(space):
+        return np.array(rows)
+    empty: Any = create_empty_array(space, len(rows))
+    return concatenate(space, [spaces.unflatten(space, row) for row in rows], empty)
+
+
+def to_minari(dataset: Dataset, dataset_id: str, **details: Any) -> Any:
+    minari = _minari()
+    if dataset.weights is not None and np.ptp(dataset.weights):
+        raise ValueError("Minari has no sample weights: drop them with replace(weights=None)")
+    seen = dataset.observations
+    space = dataset.observation_space or spaces.Box(-np.inf, np.inf, seen.shape[1:], np.float64)
+    episodes = dataset.episode_numbers()
+    data = dataset[order := np.argsort(episodes, kind="stable")]
+    # Minari stores each observation once, so an episode also breaks wherever rows do not chain.
+    jumps = (data.observations[1:] != data.next_observations[:-1]).reshape(
+        len(data) - 1, seen[0].size
+    )
+    breaks = (
+        (np.diff(episodes[order]) != 0)
+        | jumps.any(axis=1)
+        | (data.terminated | data.truncated)[:-1]
+    )
+    buffers = []
+    for rows in np.split(np.arange(len(data)), np.flatnonzero(breaks) + 1):
+        part = data[rows[0] : rows[-1] + 1]
+        truncations = part.truncated.copy()
+        truncations[-1] |= not part.terminated[-1]
+        infos = {}
+        if part.next_action_masks is not None:
+            first = (
+                part.next_action_masks[:1] | True
+                if part.action_masks is None
+                else part.action_masks[:1]
+            )
+            infos["action_mask"] = np.vstack([first, part.next_action_masks]).astype(np.int8)
+        buffers.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=as_batch(
+                    space, np.concatenate([part.observations[:1], part.next_observations])
+                ),
+                actions=as_batch(data.action_space, part.actions),
+                rewards=part.rewards,
+                terminations=part.terminated,
+                truncations=truncations,
+                infos=infos,
+            )
+        )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About unset authors.
+        return minari.create_dataset_from_buffers(
+            dataset_id,
+            buffers,
+            observation_space=space,
+            action_space=data.action_space,
+            jpeg_encoding=False,  # Its default would alter images.
+            **details,
+        )
