@@ -69,7 +69,7 @@ def test_a_time_limit_is_not_an_ending(read, flags, q):
         (HEADER + "0,0,1,0,0,0\n0,1,1,0,0,0\n0,1O,1,0,0,0", "row 4, column 'action'"),
         (HEADER + "0,0,nan,0,0,0", "row 2, column 'reward'.*finite"),
         (HEADER + "0,0,1,0,2,0", "column 'terminated'.*neither"),
-        (HEADER + '0,0,"1,234",0,0,0', "decimal comma or a thousands"),
+        (HEADER + '0,0,"1,234",0,0,0', "decimal mark or a thousands"),
         (HEADER + "0,0,1", "Expected 6 columns"),
         ("obs,action,reward,next_obs,done\n0,0,1,0,1", "done_means"),
         ("obs,action,reward,next_obs,finished\n0,0,1,0,1", "terminated=False"),
@@ -147,3 +147,23 @@ def test_an_action_column_for_each_agent():
         "me": "h",
         "you": 0,
     }
+
+
+@pytest.mark.parametrize(
+    ("cells", "decimal", "values"),
+    [
+        (["1,250.5", "2,000"], None, [1250.5, 2000]),
+        (["1.250,5", "2.000"], None, [1250.5, 2000]),
+        (["0,5", "2,000"], None, [0.5, 2]),
+        (["1\xa0250,5", "-3"], None, [1250.5, -3]),
+        (["1.250", "2.000"], None, [1.25, 2]),
+        (["1.250", "2.000"], ",", [1250, 2000]),
+        (["1,250", "2,000"], ".", [1250, 2000]),
+    ],
+)
+def test_thousands_marks_follow_their_column(cells, decimal, values, tmp_path):
+    rows = "".join(f"0;0;{cell};0;1\n" for cell in cells)
+    (path := tmp_path / "log.csv").write_text(
+        "obs;action;reward;next_obs;terminated\n" + rows, encoding="utf-8"
+    )
+    assert Dataset.from_table(path, decimal=decimal).rewards.tolist() == values

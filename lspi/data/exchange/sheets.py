@@ -20,7 +20,7 @@ from lspi.storage.archive import replacing
 
 _HEADER_LINES = 50
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}([{group} ]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?$"
 _FORMULA = r"'*[=+\-@]"
 
 
@@ -83,7 +83,8 @@ class Sheet:
             table = parquet.read_table(source)
         else:
             above, separator, names = _find_header(Path(source), encoding, is_header)
-            table, first = _from_text(source, above, separator, names, encoding), above + 2
+            table = _from_text(source, above, separator, names, encoding, decimal)
+            first = above + 2
         columns: dict[str, Any] = {}
         for name, column in zip(map(plain, table.column_names), table.columns, strict=True):
             if name in columns and name and not columns[name].equals(column):
@@ -124,28 +125,30 @@ class Sheet:
             what = f"{cell!r} {problem}" if cell else "the cell is empty"
             raise ValueError(f"row {self.lines[row]}, column {name!r}: {what}")
 
-    def _as_number_text(self, name: str) -> Any:
-        text = pc.replace_substring(pc.utf8_lower(self.text(name)), "−", "-")
+    def _spellings(self, name: str) -> tuple[Any, BoolArray, BoolArray]:
+        """The cells' text, and which are numbers with a decimal point, and with a decimal comma."""
+        text = pc.utf8_lower(pc.utf8_normalize(self.text(name), "NFKC"))
+        text = pc.replace_substring(text, "−", "-")
         for word, digit in _WORDS.items():
             text = pc.if_else(pc.equal(text, word), digit, text)
-        return text if self.decimal == "." else pc.replace_substring(text, ",", ".")
+        point, comma = (
+            pc.match_substring_regex(text, _NUMBER.format(mark=mark, group=group)).to_numpy()
+            for mark, group in (".,", ",.")
+        )
+        return text, point, comma
 
     def holds_names(self, name: str) -> bool:
         """Whether most of its filled cells are words rather than numbers."""
         if self._is_numeric(name):
             return False
-        numeric = pc.match_substring_regex(self._as_number_text(name), _NUMBER).to_numpy()
-        return 2 * numeric.sum() < (~self.blanks(name)).sum()
+        _, point, comma = self._spellings(name)
+        return 2 * (point | comma).sum() < (~self.blanks(name)).sum()
 
     def numbers(self, name: str, optional: Any = False) -> Array:
         """Where `optional` holds, an empty cell counts as 0."""
         column = self._column(name)
         if not self._is_numeric(name):
-            self._settle_commas(name)
-            text = self._as_number_text(name)
-            numeric = pc.match_substring_regex(text, _NUMBER)
-            self.refuse(name, ~numeric.to_numpy() & ~self.blanks(name), "is not a number")
-            column = pc.if_else(numeric, text, None).cast(pa.float64())
+            column = self._parsed(name)
         if column.null_count:
             self.refuse(name, column.is_null().to_numpy() & ~np.asarray(optional), "")
             column = column.cast(pa.float64()).fill_null(0)
@@ -153,18 +156,20 @@ class Sheet:
         self.refuse(name, ~np.isfinite(values), "is not finite")
         return values
 
-    def _settle_commas(self, name: str) -> None:
-        """1,234 is ambiguous, unless some cell shows that commas are decimal marks."""
-        if self.decimal is not None:
-            return
-        text = self.text(name)
-        commas = pc.match_substring(text, ",").to_numpy()
-        grouped = pc.match_substring_regex(text, r"^[+-]?[1-9]\d{0,2}(,\d{3})+$").to_numpy()
-        if not (commas & ~grouped).any():
-            problem = (
-                "may have a decimal comma or a thousands mark: pass decimal=',', or remove them"
-            )
-            self.refuse(name, commas, problem)
+    def _parsed(self, name: str) -> Any:
+        """1,234 is ambiguous, unless `decimal` or the column's other cells show the mark."""
+        text, point, comma = self._spellings(name)
+        self.refuse(name, ~point & ~comma & ~self.blanks(name), "is not a number")
+        points_shown, commas_shown = (point & ~comma).any(), (comma & ~point).any()
+        if self.decimal is None and points_shown == commas_shown:
+            marked = pc.match_substring_regex(text, "[.,]" if commas_shown else ",").to_numpy()
+            problem = "may have a decimal mark or a thousands mark: pass decimal=',' or '.'"
+            self.refuse(name, point & comma & marked, problem)
+        prefer_comma = commas_shown if self.decimal is None else self.decimal == ","
+        as_comma = pc.replace_substring(pc.replace_substring_regex(text, "[. ]", ""), ",", ".")
+        as_point = pc.replace_substring_regex(text, "[, ]", "")
+        digits = pc.if_else(comma & (~point | prefer_comma), as_comma, as_point)
+        return pc.if_else(point | comma, digits, None).cast(pa.float64())
 
     def flags(self, name: str, optional: Any = False) -> BoolArray:
         values = self.numbers(name, optional)
@@ -189,7 +194,9 @@ def _from_frame(frame: Any) -> Any:
     return pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)
 
 
-def _from_text(path: Any, above: int, separator: str, names: list[str], encoding: str) -> Any:
+def _from_text(
+    path: Any, above: int, separator: str, names: list[str], encoding: str, decimal: str | None
+) -> Any:
     try:
         return arrow_csv.read_csv(
             path,
@@ -202,7 +209,7 @@ def _from_text(path: Any, above: int, separator: str, names: list[str], encoding
                     "error" if row.text.strip(f" \t{separator}\x1a") else "skip"
                 ),
             ),
-            arrow_csv.ConvertOptions(null_values=[""]),
+            arrow_csv.ConvertOptions(null_values=[""], decimal_point=decimal or "."),
         )
     except pa.ArrowInvalid as error:
         raise ValueError(f"{path}: {error}") from error
