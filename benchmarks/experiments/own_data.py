@@ -140,11 +140,15 @@ a little too high.
             for name in ("trees", "kernel", "linear", "network")
         }
         | {
-            "LSPI on REG-LSTD, both λ 1e-5": {
-                "make": lambda seed: LSPI(
-                    Kernel(60, seed=seed), penalties=(1e-5, 1e-5), max_iterations=20
+            f"LSPI on REG-LSTD, {name}": {
+                "make": lambda seed, penalties=penalties: LSPI(
+                    Kernel(60, seed=seed), penalties=penalties, max_iterations=20
                 )
             }
+            for name, penalties in (
+                ("λ 1e-3 and 1e-6", (1e-3, 1e-6)),
+                ("both λ 1e-5", (1e-5, 1e-5)),
+            )
         },
         10,
         {"success": ".0%", "seconds": ".2f"},

@@ -6,7 +6,6 @@ import numpy as np
 
 import lspi
 from benchmarks.timing import Row, in_cartpoles, stepper
-from lspi.wrappers import Recorder
 
 
 def _vector_row(env_id: str) -> Row:
@@ -32,6 +31,5 @@ def stepping() -> Iterator[Row]:
         collect = partial(lspi.collect, env_id, steps=200_000, seed=0)
         yield in_cartpoles(f"{env_id}, `collect`", collect, 200_000)
     yield _vector_row("CartPole-v1")
-    yield in_cartpoles("CartPole-v1, recorded", stepper(Recorder(gym.make("CartPole-v1"))), 20_000)
     collect = partial(lspi.collect, "CartPole-v1", steps=20_000, seed=0)
     yield in_cartpoles("CartPole-v1, `collect`", collect, 20_000)

@@ -20,6 +20,8 @@ from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
 from lspi.roles import SIDES
 
+_USUAL_GAMMA = 0.95
+
 
 class Result(NamedTuple):
     text: str
@@ -143,10 +145,15 @@ def fit_command(arguments: Namespace) -> Result:
         settings["features"] = lookup.basis_named(arguments.features)
     data = files.open_any(arguments.dataset, arguments)
     first = first_chunk(data)
+    assumed = arguments.gamma is None and first.metadata.get("gamma") is None
+    if assumed:
+        settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
     agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
     agent.fit(data, progress=True).save(arguments.output)
-    return _saved(_fit_result(agent), arguments)
+    text, facts = _fit_result(agent)
+    note = f"The data states no discount factor, so it is {_USUAL_GAMMA}: --gamma sets it.\n"
+    return _saved(Result(note * assumed + text, facts), arguments)
 
 
 def predict_command(arguments: Namespace) -> Result:

@@ -69,7 +69,7 @@ def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
         ),
         "terminated": int(totals[1]),
         "truncated": int(totals[2]),
-        "reward": {"least": float(low), "mean": totals[3] / totals[0], "most": float(high)},
+        "reward": {"least": float(low), "mean": float(totals[3] / totals[0]), "most": float(high)},
         "observation_shape": list(data.observations.shape[1:]),
         "action_space": str(data.action_space),
         "fields": list(data.columns),
