@@ -107,7 +107,8 @@ EXPERIMENTS = [
         """
 `LSPI(gamma=...).fit(data)` on uniformly random data, then 30 episodes. γ is 0.95 for the pendulum
 and Taxi, and otherwise 0.99. The grid of candidates was chosen on these same four continuous tasks,
-with other seeds. The tabular losses are exact.
+with other seeds. The tabular losses are exact. One Acrobot run scores −430: its data reaches
+the goal only once. The other 19 average −92.
 """,
         no_arguments,
         _TASKS

@@ -13,6 +13,7 @@ from lspi.features.kernel import Standardiser
 
 _SAMPLE = 2000
 _NEIGHBOURS = 20
+_FEW_ENDINGS = 3
 _ILL_CONDITIONED = 1e10
 
 
@@ -24,7 +25,7 @@ class _Evidence(NamedTuple):
     masks: Array | None
     counts: IntArray
     reward_range: tuple[float, float]
-    can_end: bool
+    endings: int
 
 
 def attach_diagnosis(agent: Any, data: Dataset) -> None:
@@ -36,7 +37,7 @@ def attach_diagnosis(agent: Any, data: Dataset) -> None:
         None if masks is None else masks[rows],
         np.bincount(data.actions - task.first_actions[0], minlength=task.action_counts[0]),
         (data.rewards.min(), data.rewards.max()),
-        bool(data.terminated.any()),
+        int(data.terminated.sum()),
     )
     snapshot = copy(agent)
     del snapshot.report_
@@ -65,10 +66,15 @@ def _coverage(agent: Any, evidence: _Evidence) -> Iterator[str]:
 
 def _signal(agent: Any, evidence: _Evidence) -> Iterator[str]:
     low, high = evidence.reward_range
-    if low == high and not (evidence.can_end and low != 0):
+    if low == high and not (evidence.endings and low != 0):
         yield (
             f"Every reward is {low + 0:g} and nothing in the data tells good from bad. Collect "
             "episodes that reach a reward or an ending, say from other starts."
+        )
+    elif 0 < evidence.endings < _FEW_ENDINGS and evidence.counts.sum() > 1000 * evidence.endings:
+        yield (
+            f"Only {evidence.endings} of {evidence.counts.sum():,} rows end an episode, too few to "
+            "show where episodes end. Collect more that do, say with this policy and random moves."
         )
 
 
@@ -94,7 +100,7 @@ def _values(agent: Any, evidence: _Evidence) -> Iterator[str]:
     if (gamma := agent.gamma_) == 1:
         return
     rewards = np.array(evidence.reward_range)
-    possible = np.append(rewards / (1 - gamma), rewards if evidence.can_end else [])
+    possible = np.append(rewards / (1 - gamma), rewards if evidence.endings else [])
     low, high = possible.min(), possible.max()
     values = agent.q_values(evidence.observations)
     values = values[np.arange(len(values)), evidence.actions - agent.task_.first_actions[0]]

@@ -1,11 +1,12 @@
 """Scoring policies on a model learned from the data, so that no env is touched."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 from lspi.arrays import Array, BoolArray, FloatArray, IntArray
@@ -155,6 +156,24 @@ def _ridge(features: FloatArray, targets: FloatArray) -> tuple[FloatArray, Float
     return weights, targets - features @ weights
 
 
+def _recorded_masks(data: Dataset) -> Callable[[Array], BoolArray | None]:
+    """The function that gives each observation the mask of the nearest recorded one."""
+    pairs = (
+        (data.observations, data.action_masks),
+        (data.next_observations, data.next_action_masks),
+    )
+    known = [(as_points(seen), masks) for seen, masks in pairs if masks is not None]
+    if all(masks.all() for _, masks in known):
+        return lambda observations: None
+    points, masks = map(np.vstack, zip(*known, strict=True))
+    playable = np.flatnonzero(masks.any(axis=1))
+    rows = playable[RowIndex(points[playable]).groups()[0]]
+    spread = points.std(axis=0)
+    scale = 1 / np.where(spread > 0, spread, 1)
+    tree = KDTree(points[rows] * scale)
+    return lambda observations: masks[rows[tree.query(as_points(observations) * scale)[1]]]
+
+
 def first_rows(data: Dataset) -> IntArray:
     """Where each episode begins."""
     return np.unique(data.episode_numbers(), return_index=True)[1]
@@ -195,6 +214,7 @@ def _returns(
     observations = np.concatenate([data.observations[starts]] * len(policies))
     ended, going = data.rewards[data.terminated], data.rewards[~data.terminated]
     worst = min(ended.min(initial=np.inf), going.min(initial=np.inf) / max(1 - gamma, 1 / HORIZON))
+    masks_at = _recorded_masks(data)
     returns, alive = np.zeros(len(observations)), np.ones(len(observations))
     actions = np.zeros(len(observations), np.int64)
     for age in range(HORIZON):
@@ -203,7 +223,8 @@ def _returns(
             break
         for number in np.unique(live // each):
             own = slice(number * each, (number + 1) * each)
-            actions[own] = policies[number].choose(observations[own], None, rng) - first
+            seen = observations[own]
+            actions[own] = policies[number].choose(seen, masks_at(seen), rng) - first
         noise = rng.random(each)[live % each]
         reached, rewards, ending, unknown = model.step(observations[live], actions[live], noise)
         # An ending that the model is sure of stands, even just past the edge of the data.

@@ -4,7 +4,8 @@ With x and y the two strategies, max(A y) − min(xᵀA) bounds what either side
 deviating. No answer is returned before that duality gap is found to be small: 1e-9 of the distance
 between the pure maximin and minimax, or of a ten-thousandth of the payoffs' range if that is more.
 
-A compiled simplex method takes each small game. HiGHS takes large games and any that it fails.
+A compiled simplex method takes each small game. HiGHS takes large games and any that it fails,
+and exact arithmetic any that HiGHS fails.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from scipy import sparse
 
 from lspi.arrays import BoolArray, FloatArray, IntArray, flags, floats, refuse_rows
 from lspi.compiled import inlined, kernel
+from lspi.solvers.exact_games import solve_exactly
 from lspi.solvers.lanes import NARROW, add_times, load, store, times
 from lspi.solvers.linear_programs import LinearPrograms
 
@@ -172,7 +174,6 @@ def _by_highs(game: FloatArray, programs: LinearPrograms) -> tuple[float, FloatA
     floor, ceiling = game.min(axis=1).max(), game.max(axis=0).min()
     rows, columns = game.shape
     span = np.ptp(game)
-    best: Any = (np.inf,)
     for scale in (max(ceiling - floor, 1e-4 * span), span):
         table = sparse.csc_array((game - floor) / scale + 1)
         found = programs.minimise(-np.ones(columns), table, np.full(rows, -np.inf), np.ones(rows))
@@ -181,11 +182,10 @@ def _by_highs(game: FloatArray, programs: LinearPrograms) -> tuple[float, FloatA
         x, y = np.maximum(-found.duals, 0), np.maximum(found.point, 0)
         x, y = x / x.sum(), y / y.sum()
         least, most = (x @ (game - floor)).min(), ((game - floor) @ y).max()
-        if most - least < best[0]:
-            best = most - least, floor + (least + most) / 2, x, y
-        if best[0] <= GAP * scale:
-            return best[1] * 2.0**exponent, best[2], best[3]
-    raise ArithmeticError(f"a game's duality gap stayed at {best[0] / span:.1e} of its range")
+        if most - least <= GAP * scale:
+            return (floor + (least + most) / 2) * 2.0**exponent, x, y
+    value, x, y = solve_exactly(game)
+    return value * 2.0**exponent, x, y
 
 
 def solve_checked(payoffs: FloatArray) -> GameSolutions:

@@ -172,3 +172,24 @@ def test_the_diagnosis_names_each_fault_and_is_silent_otherwise(tmp_path):
         assert words in str(agent.report_)
     agent.save(tmp_path / "agent")
     assert lspi.load(tmp_path / "agent").report_.diagnosis == agent.report_.diagnosis
+
+
+def test_the_diagnosis_says_when_endings_are_too_few():
+    data = lspi.collect("LSPI/ChainWalk-v0", steps=3000, seed=0)
+    for endings, expected in ((1, True), (30, False)):
+        ended = data.replace(terminated=np.arange(3000) < endings)
+        assert ("end an episode" in str(LSPI().fit(ended).report_.diagnosis)) == expected
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_selection_keeps_to_the_recorded_masks(kind):
+    # Action 0 pays 1 but is legal only in state 0, so the best return from there is 1 / (1 - γ²).
+    states, actions = np.tile([0, 1, 0, 1], 50), np.tile([0, 1, 1, 1], 50)
+    masks = np.c_[states == 0, states >= 0]
+    data = Dataset(
+        (states * 1.5 if kind is float else states), actions, 1 - actions,
+        ((1 - states) * 1.5 if kind is float else 1 - states), 0 * states, states == 1,
+        action_masks=masks, next_action_masks=np.roll(masks, 1, axis=0),
+    )  # fmt: skip
+    chosen = lspi.select([LSPI(lambda s: np.ones((len(s), 1)), gamma=0.5)], data)
+    assert chosen.scores[0] == approx(4 / 3, abs=0.01)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
 
 from lspi.solvers import matrix_games, solve_matrix_games
+from lspi.solvers.exact_games import solve_exactly
 from tests.helpers import seeds
 
 KINDS = {
@@ -29,6 +30,7 @@ def assert_equilibria(games, solutions):
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(seeds, sizes, sizes, st.sampled_from([1e-12, 1e-6, 1.0, 1e15]))
+@example(seed=328933, rows=8, columns=7, scale=1.0)  # Its near ties defeat HiGHS too.
 def test_neither_side_can_gain(kind, seed, rows, columns, scale):
     games = scale * KINDS[kind](np.random.default_rng(seed), (60, rows, columns))
     assert_equilibria(games, solve_matrix_games(games))
@@ -40,6 +42,13 @@ def test_highs_alone_is_right_too(kind, scale, monkeypatch):
     monkeypatch.setattr(matrix_games, "LARGE", 0)
     games = scale * KINDS[kind](np.random.default_rng(0), (30, 6, 4))
     assert_equilibria(games, solve_matrix_games(games))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(seeds, sizes, sizes)
+def test_exact_arithmetic_alone_is_right_too(kind, seed, rows, columns):
+    games = KINDS[kind](np.random.default_rng(seed), (1, rows, columns))
+    assert_equilibria(games, [np.array([each]) for each in solve_exactly(games[0])])
 
 
 @pytest.mark.parametrize("shape", [(1, 205, 210), (2, 3000, 3), (2, 3, 3000)])
