@@ -17,7 +17,8 @@ from lspi.wrappers import Recorder
 
 BICYCLE = "LSPI/Bicycle-v0"
 _FIT_FROM_DISK = f"""
-import sys, time, pathlib, re, lspi
+import sys, time, pathlib, re, warnings, lspi.agents
+warnings.simplefilter("ignore", lspi.agents.ConvergenceWarning)
 agent = lspi.recipe("{BICYCLE}").agent(max_iterations=3, threads=1)
 agent.fit(next(iter(lspi.Chunks(sys.argv[1]))))
 start = time.perf_counter()

@@ -17,10 +17,14 @@ CHUNK_ROWS = 4096
 FILE_ROWS = 100_000
 
 
+def _whole_number(value: Any) -> Any:
+    return value if type(value) is int else np.asarray(value).item()
+
+
 def keeper(space: Space[Any]) -> Callable[[Any], Any]:
     """The function that copies a value of `space` into the form a dataset stores."""
     if isinstance(space, spaces.Discrete):
-        return lambda value: value if type(value) is int else np.asarray(value).item()
+        return _whole_number
     if is_structured(space):
         row_shape(space)  # Refuses a space without a fixed size now, before anything is recorded.
         return partial(spaces.flatten, space)

@@ -1,3 +1,6 @@
+import itertools
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -135,3 +138,17 @@ def test_a_recording_with_a_bad_value_can_be_rescued():
     with pytest.raises(ValueError, match="rewards, row 1"):
         env.reset(), env.step(0), env.step(0), env.dataset
     assert env.arrays["observations"].tolist() == [[100], [101]]
+
+
+def test_observations_may_change_their_type_and_layout():
+    forms = itertools.cycle(
+        [np.float32, np.array, list, np.float32, lambda row: np.float32(row).repeat(2)[::2]]
+    )
+    env = gym.wrappers.TransformObservation(counter(), lambda row: next(forms)(row), None)
+    assert_counter_data(drive(Recorder(env), 50))
+
+
+def test_a_pickled_recorder_goes_on_recording():
+    env = Recorder(Nested(counter()))
+    drive(env, 10)
+    assert len(drive(pickle.loads(pickle.dumps(env)), 5)) == 15
