@@ -61,11 +61,12 @@ class Report:
 
     def warn_if_unsettled(self, capped_is_usual: bool = False) -> None:
         if self.status == "diverged" or (self.status == "max_iterations" and not capped_is_usual):
-            warnings.warn(str(self), ConvergenceWarning, stacklevel=3)
+            # The diagnosis can cost more than a small fit, so it waits until it is asked for.
+            advice = f"{self._outcome()}. Print report_ for a diagnosis"
+            warnings.warn(advice, ConvergenceWarning, stacklevel=3)
+
+    def _outcome(self) -> str:
+        return f"{self.status} after {self.iterations} iterations: {self.reason}"
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.status} after {self.iterations} iterations: {self.reason}",
-            *self.diagnosis,
-        ]
-        return "\n- ".join(lines)
+        return "\n- ".join([self._outcome(), *self.diagnosis])
