@@ -115,7 +115,7 @@ about 4.5%. The best published player averages 5,000.
     Experiment(
         "rcpi_chains",
         "RCPI, chain walks",
-        "The recipes, with SVMs. Losses are exact.",
+        "The recipes: narrow SVMs, 200 rollouts and no significance test. Losses are exact.",
         rcpi_chain,
         {f"{name or 4} states": {"name": name} for name in ("", "20", "50")},
         10,

@@ -44,15 +44,21 @@ def _recipe(env_id: str, env_kwargs: dict[str, Any], thesis: str, **settings: An
 
 
 def chain(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
+    from sklearn.svm import SVC
+
     size = int(make(env_id, **env_kwargs).observation_space.n)
     settings = {
         "distribution": ([0], [size - 1]),
         "states": 4 * size,
-        "rollouts": 50,
-        "horizon": 60,
+        "rollouts": 200,
+        "horizon": 40,
+        # Far from a reward the two actions differ too little for a significance test, and the
+        # best one can change from one state to the next.
+        "confidence": None,
+        "classifier": SVC(gamma=100, C=10),
     }
     return _recipe(
-        env_id, env_kwargs, "solved", validation_episodes=1000, patience=None, **settings
+        env_id, env_kwargs, "solved", validation_episodes=10_000, patience=None, **settings
     )
 
 
