@@ -26,7 +26,7 @@ INTRODUCTION = """# Results
 `python -m benchmarks.reproduce` writes this page from the per-seed rows in `benchmarks/results/`.
 Each run draws its own dataset. A cell is the mean over runs, with its 95% interval (Student's t).
 Settings were tuned on seeds from 1,000 up; these runs use seeds from 0. Times are from the machine
-described in [Performance](performance.md).
+described in [Performance](performance.md), with other work running beside them.
 """
 
 

@@ -109,7 +109,7 @@ about 4.5%. The best published player averages 5,000.
 """,
         tetris,
         {"Direct search, rich": {"method": "search-rich", "height": 10, "games": 2000}},
-        1,
+        2,
         {"rows": ",.0f", "seconds": ".0f"},
     ),
     Experiment(

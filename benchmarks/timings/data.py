@@ -79,10 +79,15 @@ def cluster() -> Iterator[Row]:
     """
     recipe = lspi.recipe("LSPI/InvertedPendulum-v0")
     local = partial(
-        LocalCluster, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+        LocalCluster, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
         memory_limit=0, silence_logs=logging.ERROR,
     )  # fmt: skip
-    with local(1) as one, local(2) as two, Client(one) as single, Client(two) as double:
+    with (
+        local(n_workers=1) as one,
+        local(n_workers=2) as two,
+        Client(one) as single,
+        Client(two) as double,
+    ):
         for rows, degree in ((10_000, 3), (100_000, 12)):
             agent = recipe.agent(features=Polynomial(degree), max_iterations=6)
             with tempfile.TemporaryDirectory() as folder:
