@@ -176,6 +176,7 @@ The thesis's Tables 9.3 to 9.5, on our wiring. Teams learn from 100,000 random s
 pairing plays 200 games of 100 steps. A cell is the routers' discounted score; "worst" is their
 lowest against the four server teams. "grouped" is our basis, which joins the routers that feed a
 server. The thesis has 2.95, 0.80 and 6.03 for random against random, and no clear winner.
+No learned routers here have a clearly better worst score than random ones.
 """,
         team_flow,
         {
