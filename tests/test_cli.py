@@ -62,7 +62,7 @@ def test_collect_fit_evaluate_render(run):
 
 def test_third_party_envs(run):
     run("collect FrozenLake-v1 -o data --steps 5000 --seed 0 -e is_slippery=False")
-    assert "so it is 0.95" in run("fit data -o agent") and lspi.load("agent").gamma_ == 0.95
+    assert run("fit data -o agent")["gamma"] == lspi.load("agent").gamma_ == 0.95
     run("fit data -o agent --gamma 0.9 --features tabular")
     assert run("evaluate agent --episodes 3")["return"]["mean"] == 1
 
