@@ -105,7 +105,8 @@ two cores.
         "Tetris, richer features",
         """
 The direct search with our 25 features, scored on 2,000 games of 10×10, whose mean is then within
-about 4.5%. The best published player averages 5,000.
+about 4.5%. The best published player averages 5,000. The two runs score 5,347 and 4,301, so these
+features are not shown to beat the nine.
 """,
         tetris,
         {"Direct search, rich": {"method": "search-rich", "height": 10, "games": 2000}},
