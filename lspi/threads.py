@@ -67,9 +67,5 @@ def workers(threads: int | None, tasks: int) -> Iterator[Mapper]:
         pool.shutdown(cancel_futures=True)
 
 
-_USERS_CODE = threading.RLock()
-
-
-def users_code() -> Any:
-    """Held around a user's function, which need not be thread-safe."""
-    return _USERS_CODE
+users_code = threading.RLock()
+"""Held around a user's function, which need not be thread-safe."""

@@ -182,7 +182,7 @@ def next_choice(policy: Any, data: Dataset, space: Space[Any], rng: Generator) -
     if not len(going):
         return np.zeros(len(data), np.int64)
     actor = as_policy(policy, data.observation_space, space)
-    with users_code():
+    with users_code:
         answer = actor.decide(
             data.next_observations[going], None if masks is None else masks[going], rng
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from lspi.arrays import Array, BoolArray, IntArray, integers, numbers, refuse_rows
 
@@ -117,3 +118,11 @@ def members(name: str, values: Any, space: Space[Any]) -> IntArray:
     columns = rows.reshape(len(rows), -1)
     refuse_rows(name, (columns < first) | (columns >= first + sizes), columns, f"is not in {space}")
     return rows
+
+
+def as_batch(space: Space[Any], rows: Array) -> Any:
+    """Rows as a vector env would give them: a dict or tuple of arrays if `space` is structured."""
+    if not is_structured(space):
+        return np.array(rows)
+    empty: Any = create_empty_array(space, len(rows))
+    return concatenate(space, [spaces.unflatten(space, row) for row in rows], empty)

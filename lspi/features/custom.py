@@ -19,7 +19,7 @@ def _call(function: Callable[[Any], Any], observations: Array) -> Any:
     wide = np.float64 if observations.dtype.kind == "f" else np.int64
     argument = observations.astype(wide, copy=False).view()
     argument.flags.writeable = False
-    with users_code():
+    with users_code:
         return function(argument)
 
 
@@ -79,7 +79,7 @@ class Transformer(Basis):
 
     def transform(self, observations: Array) -> Matrix:
         points = as_points(observations).copy()  # Transformers may work in place.
-        with users_code():
+        with users_code:
             return _as_features(self.transformer.transform(points), len(points))
 
 

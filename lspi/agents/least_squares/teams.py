@@ -57,7 +57,7 @@ class FactoredAgent(MultiAgent, LeastSquaresAgent):
             going, joint = np.flatnonzero(~data.terminated), data.actions.copy()
             if len(going):
                 seen, legal = data.next_observations[going], None if masks is None else masks[going]
-                with users_code():
+                with users_code:
                     chosen = actor.choose(seen, legal, np.random.default_rng(seed))
                 joint[going] = members("the policy's actions", chosen, task.action_space)
             return shard.layout.action_indices(joint)

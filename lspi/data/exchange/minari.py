@@ -4,12 +4,10 @@ import warnings
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
+from gymnasium import spaces
 
-from lspi.arrays import Array
 from lspi.data.dataset import Dataset
-from lspi.data.spaces import flatten_rows, is_structured
+from lspi.data.spaces import as_batch, flatten_rows
 
 
 def _minari() -> Any:
@@ -61,14 +59,6 @@ def from_minari(source: Any) -> Dataset:
         metadata={} if spec is None else {"minari_env_id": spec.id},
         copy=False,
     )
-
-
-def as_batch(space: Space[Any], rows: Array) -> Any:
-    """Rows as a vector env would give them: a dict or tuple of arrays if `space` is structured."""
-    if not is_structured(space):
-        return np.array(rows)
-    empty: Any = create_empty_array(space, len(rows))
-    return concatenate(space, [spaces.unflatten(space, row) for row in rows], empty)
 
 
 def to_minari(dataset: Dataset, dataset_id: str, **details: Any) -> Any:

@@ -7,9 +7,8 @@ from gymnasium import spaces
 
 from lspi.arrays import Array
 from lspi.data.dataset import Dataset
-from lspi.data.exchange.minari import as_batch
 from lspi.data.exchange.steps import endings
-from lspi.data.spaces import flatten_rows
+from lspi.data.spaces import as_batch, flatten_rows
 
 
 def from_sb3(buffer: Any, done_means: str | None = None) -> Dataset:
