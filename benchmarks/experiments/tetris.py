@@ -126,11 +126,12 @@ two cores.
         """
 The direct search with our 25 features, scored on 2,000 games of 10×10, whose mean is then within
 about 4.5%. It starts from a search with the nine, then practises on boards 6 to 10 rows high; those
-stages were chosen on other seeds. The best published player averages 5,000. Seconds are on two cores.
+stages were chosen on other seeds. The best published player averages 5,000. Seconds are on two
+cores.
 """,
         tetris,
         {"Direct search, rich": {"method": "search-rich", "height": 10, "games": 2000}},
-        2,
+        5,
         {"rows": ",.0f", "seconds": ".0f"},
         timed=True,
     ),
