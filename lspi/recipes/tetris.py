@@ -138,16 +138,21 @@ def with_rollouts(env_id: str, env_kwargs: dict[str, Any], closed: bool) -> Reci
 
 
 def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
-    """Practice is on low boards, whose games are hundreds of times shorter."""
+    """Practice starts on low boards, whose games are hundreds of times shorter."""
     env = make(env_id, **env_kwargs)
     game = env.unwrapped.simulator
-    practice = [make(env_id, width=game.width, height=min(h, game.height)) for h in range(6, 11)]
-    settings: dict[str, Any] = {"practice": [practice[i] for i in (0, 0, 0, 1, 2)]}
+
+    def boards(*heights: int) -> list[Any]:
+        return [make(env_id, width=game.width, height=min(h, game.height)) for h in heights]
+
+    settings: dict[str, Any]
     if kind == "rich":  # From random weights, 25 features take far longer to sort out.
         nine = TetrisBasis("nine", game.width, game.height)
-        settings["start"] = PolicySearch(env, nine, practice=settings["practice"][:4])
+        start = PolicySearch(env, nine, practice=boards(6, 6, 6, 7))
         # Their weights carry over to a higher board less well than those of the nine.
-        settings["practice"] = [practice[i] for i in (0, 1, 2, 2, 3, 4)]
+        settings = {"start": start, "practice": boards(6, 7, 8, 8, 9, 10)}
+    else:
+        settings = {"practice": boards(6, 6, 6, 7, 8)}
     return Recipe(
         env_id,
         env_kwargs,
