@@ -73,14 +73,14 @@ from a comparison of 0, 1e-7, 1e-6, 1e-5, 3e-5 and 1e-3 on tuning seeds; the las
         [
             Claim(
                 "Figs. 9.16, 9.17",
-                "From 5,000 episodes LSPI reaches the goal 95% of the time, and falls up to 5%",
+                "From 5,000 episodes LSPI reaches the goal 95% of the time, and falls about 5%",
                 each(
                     {
                         "success": about(_LSPI, "success", 0.95, ".1%", 1),
                         "falls": about(_LSPI, "falls", (0, 0.05), ".1%"),
                     }
                 ),
-                "With the recipe's ridge, which the thesis leaves open",
+                "Allows fewer falls. With the recipe's ridge, which the thesis leaves open",
             ),
             Claim(
                 "Fig. 9.18",
