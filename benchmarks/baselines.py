@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from lspi import Dataset
-from lspi.arrays import Array, FloatArray
+from lspi._utils.arrays import Array, FloatArray
 
 
 def block_grouped_lspi(

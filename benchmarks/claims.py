@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.experiment import Rows
-from lspi.arrays import FloatArray
-from lspi.intervals import Estimate, mean_interval, rate_interval
+from lspi._utils.arrays import FloatArray
+from lspi._utils.intervals import Estimate, mean_interval, rate_interval
 
 OUTCOMES = ("reproduced", "better", "not reproduced", "too few runs")
 REPRODUCED, BETTER, NOT_REPRODUCED, UNDECIDED = OUTCOMES

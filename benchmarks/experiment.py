@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
 
 RESULTS = Path(__file__).parent / "results"
 SCORING = 10**6

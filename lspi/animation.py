@@ -5,10 +5,10 @@ from typing import Any
 
 from PIL import Image
 
-from lspi.arrays import count
+from lspi._utils.checks import check_int
+from lspi._utils.progress import progress_bar
 from lspi.episodes.matches import open_match
 from lspi.episodes.source import Request
-from lspi.progress import progress_bar
 from lspi.storage.archive import replacing
 
 
@@ -28,7 +28,7 @@ def save_gif(
 
     A long episode is thinned evenly to at most `frames`, its last step included.
     """
-    frames = count("frames", frames, 2)
+    frames = check_int("frames", frames, 2)
     if getattr(env, "render_mode", None) != "rgb_array":
         raise ValueError("make the env with render_mode='rgb_array'")
     kept: list[Image.Image] = []

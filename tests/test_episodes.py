@@ -9,10 +9,10 @@ from scipy import stats
 from sklearn.tree import DecisionTreeClassifier
 
 import lspi
+from lspi._utils.intervals import mean_interval, rate_interval
 from lspi.envs.domain import Domain
 from lspi.envs.registry import MULTI_AGENT, SINGLE_AGENT
 from lspi.episodes import source
-from lspi.intervals import mean_interval, rate_interval
 from lspi.wrappers import Recorder
 from tests.helpers import assert_counter_data, assert_same_dataset, counter
 

@@ -5,7 +5,7 @@ from distributed import LocalCluster
 from benchmarks import claims, page, reproduce
 from benchmarks.experiment import RESULTS
 from benchmarks.experiments import PARTS
-from lspi.intervals import Estimate
+from lspi._utils.intervals import Estimate
 
 KNOWN = {each.name: each for experiments in PARTS.values() for each in experiments}
 

@@ -9,9 +9,9 @@ import pytest
 from pytest import approx
 
 import lspi
+from lspi._utils.threads import interruptible, workers
 from lspi.envs.uniforms import stream_of, uniform
 from lspi.solvers.linear import DenseSolver
-from lspi.threads import interruptible, workers
 
 
 def test_a_long_call_gives_its_result_or_its_error():

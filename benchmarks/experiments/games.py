@@ -8,8 +8,8 @@ import lspi
 from benchmarks.claims import Claim, about, each, exceeds
 from benchmarks.curves import View, curves
 from benchmarks.experiment import SCORING, Experiment, in_fresh_process, peak_gigabytes
+from lspi.data.roles import SIDES
 from lspi.features import SoccerBasis, Tabular
-from lspi.roles import SIDES
 
 SOCCER, FLOW = "LSPI/Soccer-v0", "LSPI/FlowControl-v0"
 

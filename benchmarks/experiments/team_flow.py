@@ -7,8 +7,8 @@ import numpy as np
 import lspi
 from benchmarks.claims import Claim, Judge, Verdict, about, each, meets, positive
 from benchmarks.experiment import SCORING, Experiment, Rows
+from lspi._utils.intervals import Estimate
 from lspi.features import team_flow_basis
-from lspi.intervals import Estimate
 
 FLOW = "LSPI/TeamFlowControl-v0"
 TEAMS = ("random", "BFL", "BFR", "grouped")

@@ -11,8 +11,8 @@ from sklearn.svm import SVC
 
 import lspi
 from lspi.agents.classification.examples import tested
-from lspi.policies import Uniform
-from lspi.rollouts import Rollouts
+from lspi.episodes.rollouts import Rollouts
+from lspi.policies.base import Uniform
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
 CLASSIFIERS = {

@@ -6,8 +6,8 @@ import numpy as np
 import lspi
 from benchmarks.baselines import block_grouped_lspi
 from benchmarks.timing import Row, best_times, duration, peak_megabytes, versus
+from lspi._utils.arrays import FloatArray
 from lspi.agents import LSPI
-from lspi.arrays import FloatArray
 from lspi.features import RBF
 
 

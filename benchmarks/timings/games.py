@@ -10,7 +10,7 @@ from scipy import sparse
 
 import lspi
 from benchmarks.timing import Row, best_times, duration, in_cartpoles, versus
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
 from lspi.solvers import solve_matrix_games
 
 

@@ -8,20 +8,21 @@ import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
+from lspi._utils.arrays import FloatArray, IntArray, all_settings
 from lspi.agents.base import Task
 from lspi.agents.linear.agent import fit_record
 from lspi.agents.linear.teams import TeamAgent
 from lspi.agents.report import Iteration, Report
-from lspi.arrays import FloatArray, IntArray, all_settings
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import recorded_env, require_simulator
+from lspi.envs.simulator import Part
+from lspi.episodes.collection import collect
 from lspi.features.factored import Factor, Factored
 from lspi.features.indicators import Tabular
-from lspi.simulator import Part
 from lspi.solvers.approximate_lp import least_upper_bound
 from lspi.solvers.elimination import Elimination, cells_of, require_room
 from lspi.solvers.running import dense
+from lspi.storage.registry import saved_type
 
 
 class _Network:
@@ -61,6 +62,7 @@ class _Network:
         return Factor(agents, Tabular(self.settings(reads)), reads)
 
 
+@saved_type
 @dataclass(eq=False)
 class ApproximateLP(TeamAgent):
     """Bounds a team's optimal values from above by a linear program, and acts greedily on them.

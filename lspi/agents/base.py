@@ -11,13 +11,14 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, flags, refuse_rows
+from lspi._utils.checks import check_number
 from lspi.agents.report import Report
-from lspi.arrays import Array, BoolArray, bounded, flags, refuse_rows
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
+from lspi.data.roles import Roles, suitable_agent
 from lspi.data.spaces import all_can_act, choices, joint_masks, members, observation_batch
-from lspi.policies import Predictor
-from lspi.roles import Roles, suitable_agent
+from lspi.policies.base import Predictor
 from lspi.storage import archive
 
 
@@ -36,7 +37,7 @@ class Task:
     metadata: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self.gamma = bounded("gamma", self.gamma, 0, 1)
+        self.gamma = check_number("gamma", self.gamma, 0, 1)
         self.first_actions, self.action_counts = choices(self.action_space)
         self.is_offset = any(self.first_actions.tolist())
         self._roles: dict[bool, Roles] = {}

@@ -12,20 +12,21 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas
 from lspi.agents.classification.agent import SimulatingAgent, merit
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.report import Report, Round
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.data.dataset import Dataset
+from lspi.episodes.rollouts import Rollouts
 from lspi.features.basis import Basis
 from lspi.features.custom import as_basis
-from lspi.policies import Uniform, draw
-from lspi.progress import progress_bar
-from lspi.rollouts import Rollouts
+from lspi.policies.base import Uniform, draw
 from lspi.solvers.linear import DenseSolver
 from lspi.solvers.regret import least_regret
-from lspi.threads import serial_blas
+from lspi.storage.registry import saved_type
 
 _NEIGHBOURS = 3
 
@@ -53,6 +54,7 @@ def _with_neighbours(
     return np.concatenate([states, step.states[~step.terminated]])
 
 
+@saved_type
 @dataclass(eq=False)
 class CBMPI(SimulatingAgent, LinearPolicy):
     """`features` score the actions. `value_features` close the rollouts; without them nothing does.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.compiled import kernel
 from lspi.data.dataset import Dataset
 from lspi.features.kernel import Standardiser
 

@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import FloatArray, Matrix, integers
 from lspi.agents.base import Task
 from lspi.agents.q_learning import TeamQLearning
-from lspi.arrays import FloatArray, Matrix, integers
 from lspi.data.dataset import Dataset
 from lspi.solvers import sweeps
+from lspi.storage.registry import saved_type
 
 
 @dataclass(eq=False)
@@ -71,6 +72,7 @@ class _Distributed(TeamQLearning):
         return sweeps.distributed_sweep, rule
 
 
+@saved_type
 @dataclass(eq=False)
 class DistributedReward(_Distributed):
     """Each `Factor` is a node, which Q-learns on the mean reward of itself and its neighbours.
@@ -83,6 +85,7 @@ class DistributedReward(_Distributed):
     _shares_values = False
 
 
+@saved_type
 @dataclass(eq=False)
 class DistributedValue(_Distributed):
     """Like `DistributedReward`, with a node's own reward and its neighbourhood's mean value."""

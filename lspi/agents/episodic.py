@@ -9,18 +9,20 @@ from typing import Any, Self
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.progress import progress_bar
+from lspi._utils.seeds import stream
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Task
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.report import Report, Round, Status
-from lspi.arrays import FloatArray, IntArray, bounded, count
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make, step_limit
+from lspi.episodes.collection import collect
 from lspi.features.automatic import usual_basis
 from lspi.features.custom import as_basis
-from lspi.progress import progress_bar
-from lspi.threads import serial_blas
 
 _SAMPLE_STEPS = 3000
 CHUNK_ROWS = 4096
@@ -50,9 +52,9 @@ class EpisodicAgent(LinearPolicy):
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        count("episodes", self.episodes, 2)
-        count("max_iterations", self.max_iterations)
-        bounded("gamma", self.gamma or 0, 0, 1)
+        check_int("episodes", self.episodes, 2)
+        check_int("max_iterations", self.max_iterations)
+        check_number("gamma", self.gamma or 0, 0, 1)
 
     @abstractmethod
     def _improved(self, data: Dataset, number: int) -> FloatArray:
@@ -75,7 +77,7 @@ class EpisodicAgent(LinearPolicy):
     ) -> Self:
         """`dataset`, if given, serves only to fit the basis."""
         self.__post_init__()
-        rng = np.random.default_rng(self.seed).spawn(4)[3]
+        rng = stream(self.seed, "learning")
         own = collect(self._env(), steps=_SAMPLE_STEPS, seed=int(rng.integers(2**31)))
         require_one_agent(self, task := Task.of(own, self.gamma))
         sample = own if dataset is None else self._same_task(dataset, task)

@@ -7,24 +7,27 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray
+from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Agent, Task
 from lspi.agents.diagnosis import attach_diagnosis
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.least_squares.value_iteration import fitted_iteration, return_limits
 from lspi.agents.lspi import LSPI, next_choice
 from lspi.agents.regressors import regressor_for
-from lspi.arrays import Array, BoolArray, FloatArray, bounded, count, one_of
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import usual_basis, usual_centres
 from lspi.features.kernel import Kernel, Standardiser
-from lspi.progress import progress_bar
 from lspi.solvers.products import best_columns
-from lspi.threads import serial_blas
+from lspi.storage.registry import saved_type
 
 PRESETS = ("trees", "linear", "kernel", "network")
 _KERNEL_PENALTY = 1e-4
 
 
+@saved_type
 @dataclass(eq=False)
 class FQI(Agent):
     """`regressor` is "trees" (the default), "linear", "kernel", "network", or any scikit-learn one.
@@ -46,17 +49,17 @@ class FQI(Agent):
 
     def __post_init__(self) -> None:
         if isinstance(self._regressor, str):
-            one_of("regressor", self._regressor, PRESETS)
+            check_choice("regressor", self._regressor, PRESETS)
         elif not (hasattr(self.regressor, "fit") and hasattr(self.regressor, "get_params")):
             raise TypeError(
                 f"regressor must be one of {PRESETS} or an estimator, not {self.regressor!r}"
             )
         if not self._is_linear and (self.features is not None or self.penalty is not None):
             raise ValueError("features and penalty are for the 'linear' and 'kernel' regressors")
-        bounded("gamma", self.gamma or 0, 0, 1)
-        bounded("penalty", self.penalty or 0)
-        bounded("tol", self.tol)
-        count("max_iterations", 1 if self.max_iterations is None else self.max_iterations)
+        check_number("gamma", self.gamma or 0, 0, 1)
+        check_number("penalty", self.penalty or 0)
+        check_number("tol", self.tol)
+        check_int("max_iterations", 1 if self.max_iterations is None else self.max_iterations)
 
     @property
     def _regressor(self) -> Any:

@@ -9,15 +9,15 @@ from scipy.linalg import block_diag
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices
 from lspi.features.automatic import is_tabular, usual_centres
 from lspi.features.basis import as_points
 from lspi.features.kernel import Kernel
 from lspi.features.smooth import Polynomial
-from lspi.policies import Policy
-from lspi.rows import RowIndex
+from lspi.policies.base import Policy
 
 HORIZON = 300
 _FIRST_EPISODES, _FINAL_EPISODES, _FINALISTS = 16, 96, 8

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from lspi.agents.base import Task
 from lspi.data.dataset import Dataset
-from lspi.roles import SIDES, suitable_agent
+from lspi.data.roles import SIDES, suitable_agent
 
 
 def _refusal(user: Any, wanted: str, task: Task) -> ValueError:

@@ -10,15 +10,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, Matrix
+from lspi._utils.checks import check_int, check_number
 from lspi.agents.episodic import CHUNK_ROWS, EpisodicAgent, ages
-from lspi.arrays import Array, BoolArray, FloatArray, Matrix, bounded, count
 from lspi.data.dataset import Dataset
 from lspi.solvers.linear import DenseSolver, require_dense_fit
 from lspi.solvers.products import best_columns
 from lspi.solvers.running import dense
 from lspi.solvers.sweeps import sums_to_go
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class LambdaPI(EpisodicAgent):
     """`lam` runs from value iteration at 0 to policy iteration at 1. It keeps its best iteration.
@@ -38,9 +41,9 @@ class LambdaPI(EpisodicAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("lam", self.lam, 0, 1)
-        bounded("epsilon", self.epsilon or 0, 0, 1)
-        count("reward_feature", self.reward_feature or 0, 0)
+        check_number("lam", self.lam, 0, 1)
+        check_number("epsilon", self.epsilon or 0, 0, 1)
+        check_int("reward_feature", self.reward_feature or 0, 0)
 
     def _play_options(self) -> dict[str, Any]:
         usual = 0.1 if self.reward_feature is None else 0.0

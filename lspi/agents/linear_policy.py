@@ -7,17 +7,19 @@ import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.layouts import layout_for
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.envs.inspection import describe
+from lspi.envs.simulator import Totals
+from lspi.episodes.rollouts import simulator_for
 from lspi.features.custom import as_basis
-from lspi.rollouts import simulator_for
-from lspi.simulator import Totals
+from lspi.storage.registry import saved_type
 
 _CHUNK_STATES = 4096
 
 
+@saved_type
 class LinearPolicy(Agent):
     """Takes the legal action whose features have the largest product with `weights`."""
 

@@ -7,6 +7,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, FloatArray
+from lspi._utils.checks import check_choice, check_number
+from lspi._utils.seeds import stream
+from lspi._utils.threads import users_code
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.layouts import Layout
@@ -19,18 +23,18 @@ from lspi.agents.least_squares.value_iteration import iterate_values
 from lspi.agents.linear.greedy import GreedyAgent
 from lspi.agents.report import Report
 from lspi.agents.tuning import refitted, tune
-from lspi.arrays import Array, FloatArray, bounded, one_of
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.data.spaces import members
 from lspi.data.summary import Summary
 from lspi.features.automatic import is_tabular
-from lspi.policies import as_policy
-from lspi.threads import users_code
+from lspi.policies.base import as_policy
+from lspi.storage.registry import saved_type
 
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
 
+@saved_type
 @dataclass(eq=False)
 class LSPI(GreedyAgent, LeastSquaresAgent):
     """Least-squares policy iteration: fit a policy's Q-function, act greedily on it, repeat.
@@ -55,14 +59,14 @@ class LSPI(GreedyAgent, LeastSquaresAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_of("method", self.method, METHODS)
+        check_choice("method", self.method, METHODS)
         if self.penalties is not None:
             if np.shape(self.penalties) != (2,) or self.ridge:
                 raise ValueError(
                     "penalties is a pair, inner and outer, and takes the place of ridge"
                 )
             for penalty in self.penalties:
-                bounded("each penalty", penalty, 1e-300)
+                check_number("each penalty", penalty, 1e-300)
         if self.method != "fixed_point" and (self.penalties is not None or self.average_reward):
             raise ValueError("penalties and average_reward are for method='fixed_point'")
 
@@ -76,9 +80,7 @@ class LSPI(GreedyAgent, LeastSquaresAgent):
                 "bellman_residual needs a second next state for each sample: pass fit a model. If "
                 "the dynamics are deterministic, ask for method='single_sample_residual'"
             )
-        return (
-            doubled(data, model, np.random.default_rng(self.seed).spawn(5)[4]) if doubling else data
-        )
+        return doubled(data, model, stream(self.seed, "resampling")) if doubling else data
 
     def _problem(self, layout: Layout, summary: Summary, store: Store, task: Task) -> Problem:
         if self.method.endswith("residual"):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.arrays import BoolArray, FloatArray
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.layouts import Layout
@@ -17,11 +18,11 @@ from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.least_squares.shards import Shard
 from lspi.agents.linear.minimax import MinimaxAgent, solve_filled, state_games
 from lspi.agents.lspi import next_choice
-from lspi.arrays import BoolArray, FloatArray
 from lspi.data.dataset import Dataset
-from lspi.roles import SIDES
-from lspi.sides import side_policy
+from lspi.data.roles import SIDES
+from lspi.policies.sides import side_policy
 from lspi.solvers.matrix_games import solve_checked
+from lspi.storage.registry import saved_type
 
 
 def _equilibrium_pairs(games: FloatArray, known: BoolArray | None) -> FloatArray:
@@ -43,6 +44,7 @@ def _pair_chances(rows: FloatArray, columns: FloatArray) -> FloatArray:
     return (rows[:, :, None] * columns[:, None]).reshape(len(rows), -1)
 
 
+@saved_type
 @dataclass(eq=False)
 class MinimaxLSPI(MinimaxAgent, LeastSquaresAgent):
     """LSPI for a two-player zero-sum game. Settings are as for `LSPI`.

@@ -8,11 +8,12 @@ import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray
+from lspi._utils.seeds import stream
 from lspi.agents.base import Agent
-from lspi.arrays import Array, BoolArray, FloatArray
-from lspi.policies import Predictor, draw
-from lspi.roles import SIDES, Roles
-from lspi.sides import SidePolicy
+from lspi.data.roles import SIDES, Roles
+from lspi.policies.base import Predictor, draw
+from lspi.policies.sides import SidePolicy
 from lspi.wrappers.joint import joint_mask
 
 
@@ -51,7 +52,7 @@ class MultiAgent(Agent):
 
     def player(self, side: str = "max", *, seed: int | None = None) -> "Player":
         """That side's player. With a `seed` it draws from a generator of its own."""
-        return Player(self, side, None if seed is None else np.random.default_rng(seed).spawn(3)[2])
+        return Player(self, side, None if seed is None else stream(seed, "player"))
 
 
 class TwoPlayerAgent(MultiAgent):

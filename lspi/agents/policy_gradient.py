@@ -12,14 +12,17 @@ from numpy.random import Generator
 from scipy import sparse
 from scipy.special import softmax
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, Matrix, floats
+from lspi._utils.checks import check_number
 from lspi.agents.episodic import CHUNK_ROWS, EpisodicAgent, ages
 from lspi.agents.incremental.schedule import scheduled
-from lspi.arrays import Array, BoolArray, FloatArray, Matrix, bounded, floats
 from lspi.data.dataset import Dataset
-from lspi.policies import draw
+from lspi.policies.base import draw
 from lspi.solvers.sweeps import sums_to_go
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class PolicyGradient(EpisodicAgent):
     """REINFORCE with a baseline. Each iteration plays `episodes` episodes of `env`.
@@ -35,8 +38,8 @@ class PolicyGradient(EpisodicAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("learning_rate", self.learning_rate, 1e-300)
-        bounded("final_learning_rate", self.final_learning_rate, 1e-300)
+        check_number("learning_rate", self.learning_rate, 1e-300)
+        check_number("final_learning_rate", self.final_learning_rate, 1e-300)
 
     def _chances(self, features: Matrix, masks: BoolArray | None) -> FloatArray:
         scores = floats("features", self._layout.values(features, self.weights_))

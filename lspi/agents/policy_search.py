@@ -6,23 +6,27 @@ from typing import Any, Self
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray, floats
+from lspi._utils.checks import check_int
+from lspi._utils.progress import progress_bar
+from lspi._utils.seeds import stream
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Task
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.linear_policy import LinearPolicy
 from lspi.agents.report import Report, Round
-from lspi.arrays import FloatArray, count, floats
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
-from lspi.evaluation import evaluate
+from lspi.episodes.collection import collect
+from lspi.episodes.evaluation import evaluate
+from lspi.episodes.rollouts import simulator_for
 from lspi.features.custom import as_basis
-from lspi.progress import progress_bar
-from lspi.rollouts import simulator_for
 from lspi.solvers.directions import best_direction, whitened
-from lspi.threads import serial_blas
+from lspi.storage.registry import saved_type
 
 _SAMPLE_STEPS = 3000
 
 
+@saved_type
 @dataclass(eq=False)
 class PolicySearch(LinearPolicy):
     """Maximises the mean total reward, from random weights.
@@ -48,8 +52,8 @@ class PolicySearch(LinearPolicy):
     def fit(self, dataset: Dataset | None = None, *, progress: bool = False) -> Self:
         """`dataset`, if given, serves only to fit a basis that needs data."""
         env = self._env()
-        rng, stages = np.random.default_rng(self.seed).spawn(4)[3], self.practice or [env]
-        count("population", self.population, 4)
+        rng, stages = stream(self.seed, "learning"), self.practice or [env]
+        check_int("population", self.population, 4)
         require_one_agent(self, task := Task.of(collect(env, steps=1, seed=0), 1.0))
         sample = (
             collect(env, steps=_SAMPLE_STEPS, seed=int(rng.integers(2**31)))
@@ -59,7 +63,7 @@ class PolicySearch(LinearPolicy):
         self._basis = as_basis(self.features, self.seed).fit(sample)
         weights = self._first_weights(rng)
         history: list[Round] = []
-        total = len(stages) * count("generations", self.generations)
+        total = len(stages) * check_int("generations", self.generations)
         with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
             for number, env in enumerate(stages):
                 # Each stage scales the features afresh, to the states that its start visits.

@@ -9,16 +9,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.checks import check_number
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Task
 from lspi.agents.incremental.agent import IncrementalAgent
 from lspi.agents.linear.agent import LinearAgent, fit_record
 from lspi.agents.report import Iteration, Report
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded
 from lspi.data.dataset import Dataset
-from lspi.progress import progress_bar
 from lspi.solvers import sweeps
 from lspi.solvers.running import CHUNK_ROWS, RunningSystem, dense
-from lspi.threads import serial_blas
+from lspi.storage.registry import saved_type
 
 
 def _continues(data: Dataset, ongoing: Array | None = None) -> BoolArray:
@@ -39,7 +41,7 @@ class _Predictor(LinearAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("lam", self.lam, 0, 1)
+        check_number("lam", self.lam, 0, 1)
 
     def _check_data(self, dataset: Dataset, task: Task) -> None:
         if self.lam and dataset.weights is not None and np.ptp(dataset.weights):
@@ -70,6 +72,7 @@ class _Predictor(LinearAgent):
         )
 
 
+@saved_type
 @dataclass(eq=False)
 class TD(_Predictor, IncrementalAgent):
     """TD(λ), with λ as `lam`. Other settings are as for `QLearning`; episodes shuffle whole."""
@@ -92,6 +95,7 @@ class TD(_Predictor, IncrementalAgent):
         return sweeps.carried_sums(np.ones((len(rule[0]), 1)), rule[0], np.zeros(1)).max()
 
 
+@saved_type
 @dataclass(eq=False)
 class LSTD(_Predictor):
     """LSTD(λ), with λ as `lam`: what `TD` tends to, by one linear solve. λ = 1 fits the returns."""
@@ -146,6 +150,7 @@ class LSTD(_Predictor):
         return self
 
 
+@saved_type
 @dataclass(eq=False)
 class RecursiveLSTD(LSTD):
     """`LSTD` that also takes samples as they come, at O(k²) each, through `update`.

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray
+from lspi._utils.checks import check_number
 from lspi.agents.base import Task
 from lspi.agents.incremental.agent import IncrementalAgent
 from lspi.agents.linear.greedy import GreedyAgent
 from lspi.agents.linear.minimax import MinimaxAgent, first_sign
 from lspi.agents.linear.teams import TeamAgent
-from lspi.arrays import BoolArray, FloatArray, IntArray, bounded
 from lspi.data.dataset import Dataset
 from lspi.solvers import sweeps
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class QLearning(GreedyAgent, IncrementalAgent):
     """Moves Q(s, a) a step toward r + γ max Q(s′, ·), one sample at a time.
@@ -32,6 +35,7 @@ class QLearning(GreedyAgent, IncrementalAgent):
         return sweeps.greedy_sweep, None
 
 
+@saved_type
 @dataclass(eq=False)
 class SARSA(QLearning):
     """`QLearning` whose next action is drawn from an ε-greedy policy, as in the thesis.
@@ -45,14 +49,15 @@ class SARSA(QLearning):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("epsilon", self.epsilon, 0, 1)
-        bounded("final_epsilon", self.final_epsilon, 0, 1)
+        check_number("epsilon", self.epsilon, 0, 1)
+        check_number("final_epsilon", self.final_epsilon, 0, 1)
 
     def _luck(self, steps: IntArray, total: int, rng: Generator) -> FloatArray:
         epsilons = np.interp(steps, [0, total / 10], [self.epsilon, self.final_epsilon])
         return rng.random(len(steps)) / np.maximum(epsilons, 1e-300)
 
 
+@saved_type
 @dataclass(eq=False)
 class TeamQLearning(TeamAgent, IncrementalAgent):
     """`QLearning` on a list of `Factor`, with the best joint action found by elimination."""
@@ -66,6 +71,7 @@ class TeamQLearning(TeamAgent, IncrementalAgent):
         return sweeps.team_sweep, (steps, np.empty(room), np.empty(room, np.int64))
 
 
+@saved_type
 @dataclass(eq=False)
 class MinimaxQ(MinimaxAgent, IncrementalAgent):
     """Littman's `QLearning` for a zero-sum game: each next state's matrix game is solved."""

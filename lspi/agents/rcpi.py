@@ -7,6 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.intervals import mean_interval
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Task
 from lspi.agents.classification.agent import SimulatingAgent, Workshop, merit
 from lspi.agents.classification.classifiers import as_estimator, train
@@ -14,17 +19,15 @@ from lspi.agents.classification.examples import Examples, raced, tested
 from lspi.agents.classification.policies import ClassifierPolicy, Mixture
 from lspi.agents.players import MultiAgent
 from lspi.agents.report import Report, Round, Status
-from lspi.arrays import Array, BoolArray, FloatArray, bounded, count
 from lspi.data.dataset import Dataset
-from lspi.evaluation import Evaluation
-from lspi.intervals import mean_interval
-from lspi.policies import Policy
-from lspi.progress import progress_bar
-from lspi.roles import SIDES
-from lspi.sides import Match
-from lspi.threads import serial_blas
+from lspi.data.roles import SIDES
+from lspi.episodes.evaluation import Evaluation
+from lspi.policies.base import Policy
+from lspi.policies.sides import Match
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False, init=False)
 class RCPI(SimulatingAgent, MultiAgent):
     """Learns a policy as a classifier from states to the actions that rollouts find best.
@@ -53,11 +56,11 @@ class RCPI(SimulatingAgent, MultiAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("alpha", self.alpha, 1e-9, 1)
-        bounded("tol", self.tol, 0, 1)
-        count("patience", 1 if self.patience is None else self.patience)
+        check_number("alpha", self.alpha, 1e-9, 1)
+        check_number("tol", self.tol, 0, 1)
+        check_int("patience", 1 if self.patience is None else self.patience)
         if self.confidence is not None or self.early_stopping:
-            bounded("confidence", self.confidence, 0.5, 1)
+            check_number("confidence", self.confidence, 0.5, 1)
 
     def _examples(
         self, shop: Workshop, task: Task, states: Array, policy: Policy

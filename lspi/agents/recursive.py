@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray, floats
 from lspi.agents.base import NotFittedError, Task
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.least_squares.layouts import Layout, layout_for
 from lspi.agents.lspi import next_choice
-from lspi.arrays import FloatArray, floats
 from lspi.data.dataset import Dataset
 from lspi.features.custom import as_basis
 from lspi.solvers.products import best_columns

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray
 from lspi.agents.classification.classifiers import NetworkScores
-from lspi.arrays import FloatArray
 from lspi.features.custom import seeded_clone
 from lspi.solvers.forests import Forest, leaf_sums, mean_of_leaves
 

@@ -4,7 +4,8 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
+from lspi.storage.registry import saved_type
 
 Status = Literal["converged", "cycle", "max_iterations", "diverged"]
 
@@ -13,6 +14,7 @@ class ConvergenceWarning(UserWarning):
     """A fit stopped without settling."""
 
 
+@saved_type
 @dataclass(eq=False)
 class Iteration:
     """One step of a fit: its number from 1, Q's relative change, and the weights."""
@@ -24,6 +26,7 @@ class Iteration:
     weights: FloatArray = field(repr=False)
 
 
+@saved_type
 @dataclass(eq=False)
 class Round:
     """An iteration of an agent that learns from rollouts."""
@@ -39,6 +42,7 @@ class Round:
     """How many examples of each kind there were."""
 
 
+@saved_type
 @dataclass(eq=False)
 class Report:
     """How a fit ended, and why. Printing it adds the diagnosis."""

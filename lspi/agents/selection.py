@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray
+from lspi._utils.threads import serial_blas
 from lspi.agents.base import Agent, Task
 from lspi.agents.imagination import judged
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.report import ConvergenceWarning
-from lspi.arrays import FloatArray
 from lspi.data.dataset import Dataset
-from lspi.policies import as_policy
-from lspi.threads import serial_blas
+from lspi.policies.base import as_policy
 
 
 class Selection(NamedTuple):

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lspi._utils.arrays import FloatArray
 from lspi.agents.base import Task
 from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.least_squares.teams import FactoredLSPI
 from lspi.agents.linear.teams import TeamAgent, best_joint
-from lspi.arrays import FloatArray
 from lspi.data.dataset import Dataset
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class TeamLSPI(TeamAgent, FactoredLSPI):
     """LSPI for a team. `features` is a list of `Factor`; other settings are as for `LSPI`.

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.agents.base import Task
 from lspi.agents.kinds import require_game
 from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.least_squares.teams import FactoredLSPI
 from lspi.agents.linear.teams import overwhelming
-from lspi.arrays import Array, BoolArray, FloatArray
 from lspi.data.dataset import Dataset
+from lspi.data.roles import SIDES
 from lspi.features.basis import Basis
-from lspi.roles import SIDES
-from lspi.sides import Match
+from lspi.policies.sides import Match
 from lspi.solvers.elimination import Elimination
 from lspi.solvers.team_games import TeamGame, TeamSolutions
+from lspi.storage.registry import saved_type
 
 _BATCH = 1024
 """Games between two looks for Ctrl-C."""
@@ -33,6 +34,7 @@ def _solved(layout: Any, tables: FloatArray, masks: BoolArray | None) -> TeamSol
     return layout.planner.solve(tables)
 
 
+@saved_type
 @dataclass(eq=False)
 class TeamMinimaxLSPI(FactoredLSPI):
     """LSPI for two opposed teams. `features` is a list of `Factor`; the rest is as for `LSPI`.

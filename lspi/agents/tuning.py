@@ -8,14 +8,14 @@ too: stopping early is itself a penalty, and often the one that the data's cover
 from dataclasses import replace
 from typing import Any
 
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas
 from lspi.agents.diagnosis import attach_diagnosis
 from lspi.agents.report import Report
 from lspi.agents.selection import select
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import usual_centres
 from lspi.features.kernel import Kernel
-from lspi.progress import progress_bar
-from lspi.threads import serial_blas
 
 WIDTHS = (2.0, 1.4, 1.0, 0.7)
 PENALTIES = (1e-3, 1e-4, 1e-5)

@@ -12,14 +12,14 @@ from lspi.agents import Agent
 from lspi.agents.least_squares.sources import first_chunk
 from lspi.agents.players import MultiAgent
 from lspi.cli import files, lookup
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
+from lspi.data.roles import SIDES
 from lspi.data.spaces import choices
 from lspi.envs.inspection import make, step_limit
-from lspi.evaluation import evaluate
+from lspi.episodes.collection import collect
+from lspi.episodes.evaluation import evaluate
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
-from lspi.roles import SIDES
 from lspi.storage.archive import replacing
 
 _USUAL_GAMMA = 0.95

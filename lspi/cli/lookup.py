@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from lspi import agents, features
+from lspi._utils.checks import check_choice
 from lspi.agents import Agent
-from lspi.arrays import one_of
 from lspi.data.dataset import Dataset
+from lspi.data.roles import suitable_agent
 from lspi.envs.inspection import describe, is_registered, make
 from lspi.recipes import RECIPES, Recipe, recipe
-from lspi.roles import suitable_agent
 from lspi.storage.loading import load
 
 _BASES = {
@@ -27,7 +27,7 @@ _BASES = {
 
 def basis_named(text: str) -> Any:
     name, colon, size = text.partition(":")
-    kind: Any = _BASES[one_of("--features", name, _BASES)]
+    kind: Any = _BASES[check_choice("--features", name, _BASES)]
     if colon and (not size.isdigit() or name in ("auto", "tabular")):
         raise ValueError(f"--features {text}: expected a name, or a name and a size such as rbf:5")
     return kind(int(size)) if colon else kind()

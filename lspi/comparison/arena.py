@@ -6,10 +6,10 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from lspi.agents import LSPI
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make
-from lspi.evaluation import Evaluation, evaluate
+from lspi.episodes.collection import collect
+from lspi.episodes.evaluation import Evaluation, evaluate
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
 from lspi.wrappers import FixedOpponent, JointAction, ParallelRecorder, Recorder

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tabulate import tabulate
 
 from lspi import plots
-from lspi.intervals import mean_interval
+from lspi._utils.intervals import mean_interval
+from lspi.plots.canvas import Target
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +59,7 @@ class Comparison:
         points = [point._asdict() for point in self.points]
         return {"env": self.env_id, "settings": self.settings, "points": points}
 
-    def plot(self, path: plots.Target = None) -> "Figure":
+    def plot(self, path: Target = None) -> "Figure":
         """Return by samples, by seconds and on SB3's samples, and any exploitability."""
 
         def panel(x: str, y: str, title: str, borrowed: bool = False) -> plots.Panel:

@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from lspi._utils.checks import check_choice, check_int
+from lspi._utils.progress import progress_bar
 from lspi.agents import ConvergenceWarning
-from lspi.arrays import count, one_of
 from lspi.comparison import tuning
 from lspi.comparison.arena import Arena
 from lspi.comparison.results import Comparison, Point
 from lspi.data.dataset import Dataset
-from lspi.progress import progress_bar
 
 _USUAL_STEPS = 12_800
 _SCORING, _TUNING = 10**6, 1000
@@ -87,12 +87,14 @@ def compare(
 
     arena = Arena(id, gamma, **env_kwargs)
     known = {} if env_kwargs or gamma is not None else tuning.stored().get(arena.env_id, {})
-    steps = count("steps", known.get("steps", _USUAL_STEPS) if steps is None else steps)
-    first = count("seed", seed or 0, 0)
-    seeds, episodes = range(first, first + count("runs", runs)), count("episodes", episodes)
-    names = [one_of("each algorithm", a, arena.algorithms) for a in algorithms or arena.algorithms]
+    steps = check_int("steps", known.get("steps", _USUAL_STEPS) if steps is None else steps)
+    first = check_int("seed", seed or 0, 0)
+    seeds, episodes = range(first, first + check_int("runs", runs)), check_int("episodes", episodes)
+    names = [
+        check_choice("each algorithm", a, arena.algorithms) for a in algorithms or arena.algorithms
+    ]
     settings = dict(known.get("settings", {}) if trials is None else {})
-    trials = count("trials", tuning.TRIALS if trials is None else trials)
+    trials = check_int("trials", tuning.TRIALS if trials is None else trials)
     points = []
     with progress_bar(progress, "tune", "runs") as advance:
         for name in (name for name in names if name not in settings):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, flags, floats, integers, numbers, refuse_rows
+from lspi._utils.arrays import Array, flags, floats, integers, numbers, refuse_rows
 from lspi.data.spaces import (
     all_can_act,
     choices,

@@ -9,11 +9,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.checks import check_number
 from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns
 from lspi.data.joining import joined_fields
 from lspi.data.mirror import Mirror
+from lspi.data.schema import Schema
 from lspi.storage import archive
+from lspi.storage.registry import saved_type
 
 _ONE_ACTION: Space[Any] = spaces.Discrete(1)
 
@@ -23,6 +26,7 @@ def _exchange(name: str) -> Any:
     return import_module(f"lspi.data.exchange.{name}")
 
 
+@saved_type
 class Dataset:
     """Transitions in arrays, one row each, checked once and then read-only.
 
@@ -77,7 +81,7 @@ class Dataset:
             columns = {name: values.copy() for name, values in columns.items()}
         metadata = dict(metadata or {})
         if metadata.get("gamma") is not None:
-            metadata["gamma"] = bounded("metadata['gamma']", metadata["gamma"], 0, 1)
+            metadata["gamma"] = check_number("metadata['gamma']", metadata["gamma"], 0, 1)
         self.__setstate__(
             dict.fromkeys(OPTIONAL)
             | columns
@@ -104,6 +108,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} transitions, {self.n_episodes:,} episodes)"
+
+    @property
+    def schema(self) -> Schema:
+        """What its columns and actions are, as its spaces and `metadata` now describe them."""
+        shape = self.observations.shape[1:]
+        return Schema(shape, self.observation_space, self.action_space, dict(self.metadata))
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -251,7 +261,7 @@ class Dataset:
         """A random `fraction` of the episodes, and the rest. No episode is divided."""
         numbers = self.episode_numbers()
         total = int(numbers.max()) + 1
-        taken = round(bounded("fraction", fraction, 0, 1) * total)
+        taken = round(check_number("fraction", fraction, 0, 1) * total)
         if not 0 < taken < total:
             raise ValueError(f"{fraction} of {total} episodes leaves one side of the split empty")
         first = np.random.default_rng(seed).permutation(total)[numbers] < taken

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.data.spaces import choices, is_discrete
 
 if TYPE_CHECKING:

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, integers, numbers
+from lspi._utils.arrays import Array, integers, numbers
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class Mirror:
     """The mirror image of an observation is `offsets + signs * observation`.

@@ -6,7 +6,15 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from lspi.arrays import Array, BoolArray, IntArray, all_settings, integers, numbers, refuse_rows
+from lspi._utils.arrays import (
+    Array,
+    BoolArray,
+    IntArray,
+    all_settings,
+    integers,
+    numbers,
+    refuse_rows,
+)
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 

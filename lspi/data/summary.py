@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
-from lspi.rows import RowIndex
 
 ROWS = 100_000
 

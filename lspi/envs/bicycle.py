@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, bounded, floats, one_of
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import Array, FloatArray, floats
+from lspi._utils.checks import check_choice, check_number
+from lspi._utils.compiled import inlined, kernel
 from lspi.data.mirror import Mirror
 from lspi.envs.domain import Domain
 from lspi.envs.single import DomainEnv
@@ -204,16 +205,16 @@ class Bicycle(Domain):
         gamma: float | None = None,
         terminate_at_goal: bool = True,
     ) -> None:
-        self._training = one_of("start", start, ["upright", "training"]) == "training"
-        usual_gamma, bonus = REWARDS[one_of("reward", reward, REWARDS)]
-        self.gamma = usual_gamma if gamma is None else bounded("gamma", gamma, 0, 1)
-        stops = one_of("terminate_at_goal", terminate_at_goal, [True, False])
+        self._training = check_choice("start", start, ["upright", "training"]) == "training"
+        usual_gamma, bonus = REWARDS[check_choice("reward", reward, REWARDS)]
+        self.gamma = usual_gamma if gamma is None else check_number("gamma", gamma, 0, 1)
+        stops = check_choice("terminate_at_goal", terminate_at_goal, [True, False])
         self.parameters = np.array(
-            [bounded("noise", noise, 0, 1), stops, reward != "lspi", bonus, self.gamma]
+            [check_number("noise", noise, 0, 1), stops, reward != "lspi", bonus, self.gamma]
         )
         reach = np.array([MAX_STEER, 200, math.pi / 2, 20, 200, math.pi])
         self.observation_space = spaces.Box(-reach, reach, dtype=np.float64)
-        self.action_space = spaces.Discrete(one_of("actions", actions, [5, 9]))
+        self.action_space = spaces.Discrete(check_choice("actions", actions, [5, 9]))
         self.mirror = Mirror(signs=[-1] * 6, actions=[2, 1, 0, 4, 3, 8, 7, 6, 5][:actions])
 
     def start(self, count: int, rng: np.random.Generator) -> FloatArray:

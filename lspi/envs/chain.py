@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, bounded, count, integers
-from lspi.compiled import inlined
+from lspi._utils.arrays import Array, FloatArray, IntArray, integers
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.compiled import inlined
 from lspi.data.mirror import Mirror
 from lspi.envs.domain import Domain, require_within
 from lspi.envs.single import DomainEnv
@@ -39,8 +40,8 @@ class ChainWalk(Domain):
     def __init__(
         self, n_states: int = 4, rewarded: Sequence[int] = (1, 2), slip: float = 0.1
     ) -> None:
-        self.n_states = count("n_states", n_states, 2)
-        self.slip = bounded("slip", slip, 0, 1)
+        self.n_states = check_int("n_states", n_states, 2)
+        self.slip = check_number("slip", slip, 0, 1)
         self.state_low, self.state_high = np.array([0]), np.array([self.n_states - 1])
         paying = integers("rewarded", rewarded).reshape(-1, 1)
         require_within("rewarded", paying, self.state_low, self.state_high)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray
+from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi.envs.inspection import is_plain, step_limit
-from lspi.simulator import Simulator, Step
+from lspi.envs.simulator import Simulator, Step
 
 
 class EnvSimulator(Simulator):

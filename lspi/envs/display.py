@@ -4,7 +4,8 @@ from typing import Any
 
 from gymnasium.error import DependencyNotInstalled
 
-from lspi.arrays import Array, one_of
+from lspi._utils.arrays import Array
+from lspi._utils.checks import check_choice
 
 RENDER_MODES = ["human", "rgb_array"]
 
@@ -13,7 +14,7 @@ class Display:
     """Returns frames in "rgb_array" mode, and shows them in a window in "human" mode."""
 
     def __init__(self, mode: str | None, fps: int) -> None:
-        self._mode = one_of("render_mode", mode, [None, *RENDER_MODES])
+        self._mode = check_choice("render_mode", mode, [None, *RENDER_MODES])
         self._fps = fps
         self._window: Any = None
         self._clock: Any = None

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import (
+from lspi._utils.arrays import (
     Array,
     FloatArray,
     IntArray,
     all_settings,
-    bounded,
     floats,
     integers,
     refuse_rows,
 )
-from lspi.compiled import kernel
+from lspi._utils.checks import check_number
+from lspi._utils.compiled import kernel
 from lspi.data.spaces import choices
 from lspi.envs.loops import Loops, loops_around
+from lspi.envs.simulator import Simulator, Step, Stretch
 from lspi.envs.uniforms import stream_of
-from lspi.simulator import Simulator, Step, Stretch
 
 MAX_LISTED_STATES = 30_000_000
 MAX_NOISE_CASES = 100_000
@@ -136,7 +136,7 @@ class Domain(Simulator):
     def chance_pair(name: str, pair: Any) -> list[float]:
         if np.shape(pair) != (2,):
             raise ValueError(f"{name} must be two chances, not {pair!r}")
-        return [bounded(name, chance, 0, 1) for chance in pair]
+        return [check_number(name, chance, 0, 1) for chance in pair]
 
     def state_grid(self) -> IntArray:
         """Every whole-number state within the bounds."""

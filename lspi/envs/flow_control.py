@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, count, floats, one_of
-from lspi.compiled import inlined
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats
+from lspi._utils.checks import check_choice, check_int
+from lspi._utils.compiled import inlined
 from lspi.envs.domain import Domain
 from lspi.envs.parallel import DomainParallelEnv
 
@@ -54,9 +55,9 @@ class FlowControl(Domain):
         arrival_cost: float = -0.1,
         service_cost: float | None = None,
     ) -> None:
-        self.capacity = count("capacity", capacity)
+        self.capacity = check_int("capacity", capacity)
         chances = self.chance_pair("arrival", arrival) + self.chance_pair("departure", departure)
-        usual = SERVICE_COSTS[one_of("constants", constants, SERVICE_COSTS)]
+        usual = SERVICE_COSTS[check_choice("constants", constants, SERVICE_COSTS)]
         costs = [holding_cost, arrival_cost, usual if service_cost is None else service_cost]
         self.parameters = np.array([*chances, self.capacity, *floats("the costs", costs)])
         self.set_whole_states(np.array([self.capacity]))

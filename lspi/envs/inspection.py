@@ -9,7 +9,7 @@ import pettingzoo
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from lspi.envs.registry import MULTI_AGENT, SINGLE_AGENT
-from lspi.simulator import Simulator
+from lspi.envs.simulator import Simulator
 
 _NEUTRAL_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 # By name, since these come from optional libraries and from layers above this one.

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import inlined, specialised
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.compiled import inlined, specialised
 from lspi.envs.uniforms import Stream, uniform
 
 _advance: Any = None

@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 import pettingzoo
 
-from lspi.arrays import Array, count
+from lspi._utils.arrays import Array
+from lspi._utils.checks import check_int
 from lspi.data.spaces import choices
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
@@ -27,7 +28,7 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
         self, max_cycles: int | None = None, render_mode: str | None = None, **options: Any
     ) -> None:
         self.simulator = simulator = self.rules(**options)
-        self.max_cycles = None if max_cycles in (None, -1) else count("max_cycles", max_cycles)
+        self.max_cycles = None if max_cycles in (None, -1) else check_int("max_cycles", max_cycles)
         self.spec = pettingzoo.EnvSpec(self.env_id, kwargs=options)
         self.metadata = {
             "name": self.env_id,

@@ -8,8 +8,9 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import FloatArray, bounded
-from lspi.compiled import inlined
+from lspi._utils.arrays import FloatArray
+from lspi._utils.checks import check_number
+from lspi._utils.compiled import inlined
 from lspi.data.mirror import Mirror
 from lspi.envs.domain import Domain
 from lspi.envs.single import DomainEnv
@@ -71,7 +72,7 @@ class Pendulum(Domain):
     state_low = -state_high
 
     def __init__(self, noise: float = 10.0) -> None:
-        self.parameters = np.array([bounded("noise", noise, 0, 2 * FORCE)])
+        self.parameters = np.array([check_number("noise", noise, 0, 2 * FORCE)])
         reach = np.array([2 * math.pi, 30.0])  # Room for the step that ends an episode.
         self.observation_space = spaces.Box(-reach, reach, dtype=np.float64)
         self.action_space = spaces.Discrete(3)

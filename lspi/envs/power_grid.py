@@ -11,8 +11,9 @@ from gymnasium import spaces
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from lspi.arrays import Array, FloatArray, IntArray, bounded, one_of
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.checks import check_choice, check_number
+from lspi._utils.compiled import inlined, kernel
 from lspi.envs.domain import Domain
 from lspi.envs.parallel import DomainParallelEnv
 
@@ -139,7 +140,7 @@ class PowerGrid(Domain):
     gamma = 0.95
 
     def __init__(self, grid: str | Mapping[str, Any] = "A") -> None:
-        layout = GRIDS[one_of("grid", grid.upper(), GRIDS)] if isinstance(grid, str) else grid
+        layout = GRIDS[check_choice("grid", grid.upper(), GRIDS)] if isinstance(grid, str) else grid
         if set(layout) != {"providers", "customers", "links"}:
             raise ValueError("grid must have exactly the keys providers, customers and links")
         self.providers, self.customers = dict(layout["providers"]), dict(layout["customers"])
@@ -158,14 +159,14 @@ class PowerGrid(Domain):
             for link in self._checked_links()
         ]
         self.agents = self.maximisers = [agent for agents in self.voters for agent in agents]
-        loads = [1 / bounded("a load", ohms, 1e-9) for ohms, _ in self.customers.values()]
-        volts = [bounded("a provider's voltage", each) for each in self.providers.values()]
+        loads = [1 / check_number("a load", ohms, 1e-9) for ohms, _ in self.customers.values()]
+        volts = [check_number("a provider's voltage", each) for each in self.providers.values()]
         self.parameters = (
             self._ends,
             np.cumsum([0, *map(len, self.voters)]),
             np.array([0.0] * (len(self.nodes) - len(volts)) + volts),
             np.array(loads + [0.0] * len(self.distributors)),
-            np.array([bounded("a demand", wanted) for _, wanted in self.customers.values()]),
+            np.array([check_number("a demand", wanted) for _, wanted in self.customers.values()]),
         )
         served = [link for link, own in zip(self.links, self.voters, strict=True) for _ in own]
         serves = np.array([[name in link for link in served] for name in self.customers])

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
 

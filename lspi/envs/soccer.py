@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, bounded, count, refuse_rows
-from lspi.compiled import inlined
+from lspi._utils.arrays import Array, FloatArray, IntArray, refuse_rows
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.compiled import inlined
 from lspi.envs.domain import Domain
 from lspi.envs.parallel import DomainParallelEnv
 
@@ -56,9 +57,12 @@ class Soccer(Domain):
     maximisers = ("player_0",)
 
     def __init__(self, rows: int = 4, columns: int = 4, gamma: float | None = None) -> None:
-        self.rows, self.columns = rows, columns = count("rows", rows), count("columns", columns, 2)
+        self.rows, self.columns = rows, columns = (
+            check_int("rows", rows),
+            check_int("columns", columns, 2),
+        )
         usual = 0.9 if rows * columns <= 16 else 0.8
-        self.gamma = usual if gamma is None else bounded("gamma", gamma, 0, 1)
+        self.gamma = usual if gamma is None else check_number("gamma", gamma, 0, 1)
         self.parameters = np.array([rows, columns])
         self.set_whole_states(np.array([rows - 1, columns - 1, rows - 1, columns - 1, 1]))
         self.action_space = spaces.MultiDiscrete([5, 5])

@@ -7,20 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import (
-    Array,
-    FloatArray,
-    IntArray,
-    all_settings,
-    bounded,
-    count,
-    integers,
-    one_of,
-)
-from lspi.compiled import inlined
+from lspi._utils.arrays import Array, FloatArray, IntArray, all_settings, integers
+from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.compiled import inlined
 from lspi.envs.domain import Domain, require_within
 from lspi.envs.parallel import DomainParallelEnv
-from lspi.simulator import Part
+from lspi.envs.simulator import Part
 
 GOOD, FAULTY, DEAD = range(3)
 IDLE, LOADED, DONE = range(3)
@@ -102,17 +94,17 @@ class SysAdmin(Domain):
         completion: Sequence[float] = (0.9, 0.6),
     ) -> None:
         if isinstance(topology, str):
-            n = count("n_machines", 10 if n_machines is None else n_machines)
+            n = check_int("n_machines", 10 if n_machines is None else n_machines)
             name = topology.lower().replace(" ", "_").replace("-", "_")
-            topology = TOPOLOGIES[one_of("topology", name, TOPOLOGIES)](n)
+            topology = TOPOLOGIES[check_choice("topology", name, TOPOLOGIES)](n)
         else:
-            n = count("n_machines", np.max(topology) + 1 if n_machines is None else n_machines)
+            n = check_int("n_machines", np.max(topology) + 1 if n_machines is None else n_machines)
         edges = integers("topology", topology)
         if edges.size and edges.shape[1:] != (2,):
             raise ValueError(f"topology must be (parent, child) pairs, not shape {edges.shape}")
         edges = edges.reshape(-1, 2)
         require_within("topology", edges, np.zeros(2, np.int64), np.full(2, n - 1))
-        if one_of("two_way", two_way, [True, False]):
+        if check_choice("two_way", two_way, [True, False]):
             edges = np.vstack([edges, edges[:, ::-1]])
         by_child = np.unique(edges[edges[:, 0] != edges[:, 1], ::-1], axis=0)
         self.n_machines, self.edges = n, by_child[:, ::-1]
@@ -122,7 +114,7 @@ class SysAdmin(Domain):
                 *self.chance_pair("failure", failure), 0,
                 0, *self.chance_pair("pressure", pressure),
                 *self.chance_pair("completion", completion), 0,
-                bounded("arrival", arrival, 0, 1), *starts, *by_child[:, 1],
+                check_number("arrival", arrival, 0, 1), *starts, *by_child[:, 1],
             ]
         )  # fmt: skip
         self.agents = self.maximisers = [f"machine_{i}" for i in range(n)]

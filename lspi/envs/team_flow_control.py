@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, bounded, count, one_of
-from lspi.compiled import inlined
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.compiled import inlined
 from lspi.envs.domain import Domain
 from lspi.envs.parallel import DomainParallelEnv
 
@@ -61,20 +62,22 @@ class TeamFlowControl(Domain):
         service: Sequence[float] = (0.5, 1.0),
         spread: int = 2,
     ) -> None:
-        self.wiring = [[count("a server in wiring", j, 0) for j in links] for links in wiring]
+        self.wiring = [[check_int("a server in wiring", j, 0) for j in links] for links in wiring]
         if not self.wiring or not all(0 < len(set(links)) == len(links) for links in self.wiring):
             raise ValueError("wiring must give each router one or more different servers")
         self.capacity, self._fill = (
-            count("capacity", capacity),
-            _FILLS[one_of("start", start, _FILLS)],
+            check_int("capacity", capacity),
+            _FILLS[check_choice("start", start, _FILLS)],
         )
         self.n_servers = max(map(max, self.wiring)) + 1
         self.parameters = (
             np.cumsum([0, *map(len, self.wiring)]),
             np.concatenate(self.wiring),
-            np.array([*self.chance_pair("service", service), bounded("arrival", arrival, 0, 1)]),
+            np.array(
+                [*self.chance_pair("service", service), check_number("arrival", arrival, 0, 1)]
+            ),
             self.capacity,
-            count("spread", spread, 0),
+            check_int("spread", spread, 0),
         )
         self.maximisers = [f"router_{i}" for i in range(len(self.wiring))]
         self.agents = [*self.maximisers, *(f"server_{j}" for j in range(self.n_servers))]

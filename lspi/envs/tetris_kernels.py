@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import allocation_free, inlined, kernel
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.compiled import allocation_free, inlined, kernel
 
 PIECES = "IOTSZJL"
 _PICTURES = ["####", "##/##", "###/.#.", ".##/##.", "##./.##", "#../###", "..#/###"]

@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from lspi.arrays import Array, BoolArray, count, flags
+from lspi._utils.arrays import Array, BoolArray, flags
+from lspi._utils.checks import check_int
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
 
@@ -27,10 +28,10 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         **options: Any,
     ) -> None:
         self.simulator = simulator = self.rules(**options)
-        self.num_envs = count("num_envs", num_envs)
+        self.num_envs = check_int("num_envs", num_envs)
         unlimited = max_episode_steps in (None, -1)
         self.max_episode_steps = (
-            None if unlimited else count("max_episode_steps", max_episode_steps)
+            None if unlimited else check_int("max_episode_steps", max_episode_steps)
         )
         self.single_observation_space = simulator.observation_space
         self.single_action_space = simulator.action_space

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from lspi.arrays import one_of
-from lspi.episodes import open_source
+from lspi._utils.checks import check_choice
+from lspi.data.roles import SIDES, Roles, other_side
+from lspi.episodes.opening import open_source
 from lspi.episodes.source import Source
-from lspi.policies import Policy, as_policy
-from lspi.roles import SIDES, Roles, other_side
-from lspi.sides import Match, SidePolicy
+from lspi.policies.base import Policy, as_policy
+from lspi.policies.sides import Match, SidePolicy
 
 
 def _known_maximisers(player: Any) -> Any:
@@ -27,7 +27,7 @@ def open_match(
     live: bool = False,
 ) -> Iterator[tuple[Source, Policy]]:
     """The source, and the policy that gives all its actions."""
-    one_of("side", side, SIDES)
+    check_choice("side", side, SIDES)
     agents = list(getattr(env, "possible_agents", []))
     maximisers = next(
         (

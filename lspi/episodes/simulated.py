@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, IntArray
+from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi.data.dataset import Dataset
+from lspi.envs.simulator import Simulator, Step, Totals
 from lspi.episodes.source import Outcome, Request, Source, refuse_endless
-from lspi.policies import Uniform
-from lspi.simulator import Simulator, Step, Totals
+from lspi.policies.base import Uniform
 
 
 class Tick(NamedTuple):

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
 from gymnasium import Space
 
-from lspi.arrays import count
+from lspi._utils.checks import check_int
+from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
-from lspi.policies import Policy
-from lspi.simulator import Totals
+from lspi.envs.simulator import Totals
+from lspi.policies.base import Policy
 
 ENDLESS = 1_000_000
 """An episode with no step limit that lasts this long is taken never to end."""
@@ -30,9 +30,8 @@ class Request:
     report_steps: Callable[[int], Any] = lambda steps: None
 
     def __post_init__(self) -> None:
-        self.seed = None if self.seed is None else count("seed", self.seed, 0)
-        # A child of the seed: a live env uses the seed itself, and must not share the stream.
-        self.rng = np.random.default_rng(self.seed).spawn(1)[0]
+        self.seed = None if self.seed is None else check_int("seed", self.seed, 0)
+        self.rng = stream(self.seed, "episodes")
 
 
 Outcome: TypeAlias = tuple[Any, Any, Any, Any, Any, Any]

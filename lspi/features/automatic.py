@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
 from lspi.features.basis import Basis, as_points
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel, Standardiser
-from lspi.rows import RowIndex
 
 VISITS_PER_CELL = 5
 MOST_CENTRES = 150

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import Space
 from scipy import sparse
 
-from lspi.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
+from lspi._utils.compiled import kernel
 from lspi.data.dataset import Dataset
-from lspi.simulator import Totals
+from lspi.envs.simulator import Totals
 
 MAX_DENSE_FEATURES = 20_000
 MAX_SPARSE_FEATURES = 50_000_000

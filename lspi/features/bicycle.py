@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray
+from lspi._utils.compiled import kernel
 from lspi.features.basis import Basis, as_points
+from lspi.storage.registry import saved_type
 
 
 @kernel
@@ -29,6 +30,7 @@ def _features(observations: FloatArray, raw_angle: bool) -> FloatArray:
     return features
 
 
+@saved_type
 @dataclass(eq=False)
 class BicycleBasis(Basis):
     """1, ω, ω̇, ω², ω̇², ωω̇, θ, θ̇, θ², θ̇², θθ̇, ωθ, ωθ², ω²θ, ψ, ψ², ψθ, ψ̄, ψ̄², ψ̄θ; ψ̄ = ±π − ψ.

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import Array, FloatArray, Matrix
+from lspi._utils.arrays import Array, FloatArray, Matrix
+from lspi._utils.threads import users_code
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis, as_points
 from lspi.features.factored import Factor, Factored
-from lspi.threads import users_code
+from lspi.storage.registry import saved_type
 
 
 def _call(function: Callable[[Any], Any], observations: Array) -> Any:
@@ -46,6 +47,7 @@ def _as_features(result: Any, rows: int) -> Matrix:
     return features
 
 
+@saved_type
 @dataclass(eq=False)
 class Function(Basis):
     """A function from a read-only batch of observations to (n, d) features, dense or sparse."""
@@ -56,6 +58,7 @@ class Function(Basis):
         return _as_features(_call(self.function, observations), len(observations))
 
 
+@saved_type
 @dataclass(eq=False)
 class Transformer(Basis):
     """A scikit-learn transformer. If it is not fitted yet, a copy is fitted on the observations."""
@@ -83,6 +86,7 @@ class Transformer(Basis):
             return _as_features(self.transformer.transform(points), len(points))
 
 
+@saved_type
 @dataclass(eq=False)
 class StateActionFeatures(Basis):
     """A function from a batch of observations to (n, actions, k). All actions share k weights."""

@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray, integers
+from lspi._utils.arrays import Array, FloatArray, IntArray, integers
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis
 from lspi.features.indicators import Bins, Tabular
 from lspi.features.smooth import Polynomial
+from lspi.storage.registry import saved_type
 
 
+@saved_type
 @dataclass(eq=False)
 class Factor:
     """A term of Q with a block of weights for each joint action of `agents`.
@@ -65,6 +67,7 @@ class Slots:
         return replace(self, active=self.active[rows], values=values)
 
 
+@saved_type
 @dataclass(eq=False)
 class Factored(Basis):
     """What a list of factors becomes. Each one's `features` is a `Basis` here."""

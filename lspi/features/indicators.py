@@ -7,8 +7,10 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, count, floats, numbers
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats, numbers
+from lspi._utils.checks import check_int
+from lspi._utils.compiled import kernel
+from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.features.basis import (
     MAX_SPARSE_FEATURES,
@@ -18,7 +20,7 @@ from lspi.features.basis import (
     as_points,
     limit_size,
 )
-from lspi.rows import RowIndex
+from lspi.storage.registry import saved_type
 
 _LISTED_STATES = 1_000_000
 
@@ -47,6 +49,7 @@ def _bins(points: FloatArray, edges: FloatArray) -> IntArray:
     return columns
 
 
+@saved_type
 @dataclass(eq=False)
 class Tabular(SlotBasis):
     """One feature for each of `cells`. Any other observation has no active feature.
@@ -78,6 +81,7 @@ class Tabular(SlotBasis):
         return Active(self._index.find(observations)[:, None], None, len(self.cells))
 
 
+@saved_type
 @dataclass(eq=False)
 class TileCoding(SlotBasis, BoxBasis):
     """`tilings` shifted grids, each `tiles` wide over the box. Points outside use the edge tiles.
@@ -89,7 +93,7 @@ class TileCoding(SlotBasis, BoxBasis):
     tilings: int = 8
 
     def _lay_out(self, dimensions: int) -> None:
-        tilings = count("tilings", self.tilings)
+        tilings = check_int("tilings", self.tilings)
         self._tiles = np.array(self._per_dimension("tiles", self.tiles, 1))
         shape = (tilings, *(self._tiles + 1).tolist())  # A shifted grid needs one more.
         self._size = limit_size(self, math.prod(shape), MAX_SPARSE_FEATURES)
@@ -100,6 +104,7 @@ class TileCoding(SlotBasis, BoxBasis):
         return Active(columns, None, self._size)
 
 
+@saved_type
 @dataclass(eq=False)
 class Bins(SlotBasis):
     """One feature for each box that the rising `edges` cut out, the same in every dimension."""

@@ -5,13 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray, bounded, count, floats, integers
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.compiled import kernel
+from lspi._utils.rows import RowIndex
+from lspi._utils.threads import interruptible
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis, as_points
 from lspi.features.smooth import RBF
-from lspi.rows import RowIndex
-from lspi.threads import interruptible
+from lspi.storage.registry import saved_type
 
 MAX_CENTRES = 5000
 _SAMPLE = 4000
@@ -28,6 +30,7 @@ def _standardised(
     return result
 
 
+@saved_type
 @dataclass(eq=False)
 class Standardiser:
     """Keeps the columns that vary and repeat no earlier one, at zero mean and unit spread."""
@@ -76,6 +79,7 @@ def spread_out(points: FloatArray, wanted: int, rng: np.random.Generator) -> Flo
     return points[:, chosen].T
 
 
+@saved_type
 @dataclass(eq=False)
 class Kernel(Basis):
     """1, then whitened Gaussians on the standardised observations, so a ridge is the RKHS penalty.
@@ -93,8 +97,8 @@ class Kernel(Basis):
     whitening: Any = None
 
     def __post_init__(self) -> None:
-        count("centres", 1 if self.centres is None else self.centres)
-        bounded("width", self.width, 1e-9)
+        check_int("centres", 1 if self.centres is None else self.centres)
+        check_number("width", self.width, 1e-9)
         if self.points is not None:
             self._gaussians = RBF(self.points, self.width * (np.shape(self.points)[1] / 2) ** 0.5)
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, one_of
+from lspi._utils.arrays import Array, FloatArray
+from lspi._utils.checks import check_choice
 from lspi.envs.power_grid import LEVELS, PowerGrid
 from lspi.features.basis import Basis, as_points
 from lspi.features.factored import Factor
 from lspi.features.indicators import Bins, Tabular
 from lspi.features.smooth import Polynomial
+from lspi.storage.registry import saved_type
 
 
 def _table(values: int, columns: int) -> Tabular:
@@ -22,12 +24,13 @@ def sysadmin_basis(env: Any, kind: str = "single") -> list[Factor]:
     """ "single": 18 indicators a machine, of its state and action. "pair": also 81 an edge."""
     network, machine, pair = env.unwrapped.simulator, _table(3, 2), _table(3, 4)
     factors = [Factor(name, machine, [2 * i, 2 * i + 1]) for i, name in enumerate(network.agents)]
-    if one_of("kind", kind, ["single", "pair"]) == "pair":
+    if check_choice("kind", kind, ["single", "pair"]) == "pair":
         edges = np.unique(np.sort(network.edges), axis=0)
         factors += [Factor([], pair, [2 * a, 2 * a + 1, 2 * b, 2 * b + 1]) for a, b in edges]
     return factors
 
 
+@saved_type
 @dataclass(eq=False)
 class Shortfall(Basis):
     """1 and the grid's shortfall or, for a `link`, its change if that is halved and if doubled."""
@@ -59,7 +62,7 @@ def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
     """
     grid, coarse = env.unwrapped.simulator, Bins([0.5, 4.5])
     links = list(enumerate(grid.voters))
-    if one_of("kind", kind, ["NoComm", "PairComm", "circuit", "nodes"]) == "NoComm":
+    if check_choice("kind", kind, ["NoComm", "PairComm", "circuit", "nodes"]) == "NoComm":
         return [Factor(agent, coarse, [link]) for link, agents in links for agent in agents]
     if kind == "nodes":
         ends = [
@@ -79,6 +82,7 @@ def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
     ]
 
 
+@saved_type
 @dataclass(eq=False)
 class Imbalance(Basis):
     """1, d and d², where d is how far one buffer is above the mean of all."""
@@ -99,7 +103,7 @@ def team_flow_basis(env: Any, kind: str = "BFL") -> list[Factor]:
     network = env.unwrapped.simulator
     routers, servers = network.maximisers, network.agents[len(network.wiring) :]
     wiring = list(zip(routers, network.wiring, strict=True))
-    if one_of("kind", kind, ["BFL", "BFR", "grouped"]) == "grouped":
+    if check_choice("kind", kind, ["BFL", "BFR", "grouped"]) == "grouped":
         return [
             Factor([*(router for router, links in wiring if j in links), server], Imbalance(j))
             for j, server in enumerate(servers)

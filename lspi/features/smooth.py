@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray, all_settings, count, floats
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray, all_settings, floats
+from lspi._utils.checks import check_int
+from lspi._utils.compiled import kernel
 from lspi.features.basis import Basis, BoxBasis, as_points, limit_size
+from lspi.storage.registry import saved_type
 
 
 @kernel
@@ -22,6 +24,7 @@ def _monomials(points: FloatArray, parents: IntArray, variables: IntArray) -> Fl
     return features
 
 
+@saved_type
 @dataclass(eq=False)
 class Polynomial(BoxBasis):
     """All monomials up to a total degree, lowest first.
@@ -35,7 +38,7 @@ class Polynomial(BoxBasis):
     constant: bool = True
 
     def __post_init__(self) -> None:
-        self.degree = count("degree", self.degree, 0 if self.constant else 1)
+        self.degree = check_int("degree", self.degree, 0 if self.constant else 1)
         super().__post_init__()
 
     def _lay_out(self, dimensions: int) -> None:
@@ -56,6 +59,7 @@ class Polynomial(BoxBasis):
         return _monomials(points, self._parents, self._variables)[:, 1:].copy()
 
 
+@saved_type
 @dataclass(eq=False)
 class Fourier(BoxBasis):
     """cos(π c·x) for every whole c in [0, order] per dimension, with x in the unit cube."""
@@ -86,6 +90,7 @@ def _exponents(points: FloatArray, centres: FloatArray, sharpness: FloatArray) -
     return exponents
 
 
+@saved_type
 @dataclass(eq=False)
 class RBF(Basis):
     """1, then exp(−‖(x − c)/width‖²/2) for each centre c. `width` may differ by dimension."""
@@ -108,6 +113,7 @@ class RBF(Basis):
         return np.exp(exponents, out=exponents)
 
 
+@saved_type
 @dataclass(eq=False)
 class RBFGrid(BoxBasis):
     """`RBF` with `points` evenly spaced centres a dimension. `width` defaults to their spacing."""

@@ -10,11 +10,13 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, FloatArray, IntArray, count, integers, refuse_rows
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray, integers, refuse_rows
+from lspi._utils.checks import check_int
+from lspi._utils.compiled import inlined, kernel
 from lspi.data.dataset import Dataset
 from lspi.envs.domain import all_within
 from lspi.features.basis import Active, SlotBasis
+from lspi.storage.registry import saved_type
 
 _BASIC, _EXTENDED = 36, 56
 _REACH = 3
@@ -96,6 +98,7 @@ def _features(
     return values
 
 
+@saved_type
 @dataclass(eq=False)
 class SoccerBasis(SlotBasis):
     """The thesis's 36 features for each pair of actions, 900 in all; 1,400 if `extended`.
@@ -133,7 +136,7 @@ class SoccerBasis(SlotBasis):
     def __post_init__(self) -> None:
         self._pitch = None
         if self.rows is not None and self.columns is not None:
-            self._pitch = count("rows", self.rows), count("columns", self.columns, 2)
+            self._pitch = check_int("rows", self.rows), check_int("columns", self.columns, 2)
             self._first, self._last = np.zeros(5, np.int64), np.array([*self._pitch * 2, 2]) - 1
 
     def active(self, observations: Array) -> Active:

@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 
-from lspi.arrays import Array, FloatArray, IntArray, one_of
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.checks import check_choice
+from lspi._utils.threads import workers
 from lspi.envs import tetris_kernels as kernels
+from lspi.envs.simulator import Totals
 from lspi.envs.tetris import Tetris
 from lspi.features.basis import Basis
-from lspi.simulator import Totals
-from lspi.threads import workers
+from lspi.storage.registry import saved_type
 
 _KINDS = {
     "nine": kernels.NINE,
@@ -33,7 +35,7 @@ class _OnBoard(Basis):
 
     def __post_init__(self) -> None:
         self._game = Tetris(self.width, self.height)
-        self._kind = _KINDS[one_of("kind", self.kind, _KINDS)]
+        self._kind = _KINDS[check_choice("kind", self.kind, _KINDS)]
         self._size = (9, 9 + kernels.RICH_EXTRAS, 10, 2 * self.width + 2, 2 * self.width + 3)[
             self._kind
         ]
@@ -55,6 +57,7 @@ class _OnBoard(Basis):
         return self._game.as_states(observations)
 
 
+@saved_type
 @dataclass(eq=False)
 class TetrisBasis(_OnBoard):
     """Features of each move, with one set of weights. A move that loses has zeros, and comes last.
@@ -103,12 +106,13 @@ class TetrisBasis(_OnBoard):
         return totals
 
 
+@saved_type
 @dataclass(eq=False)
 class TetrisBoardBasis(_OnBoard):
     """1, five Gaussians of the mean height, and those of "nine" or "rich" that need no move."""
 
     def transform(self, observations: Array) -> FloatArray:
-        one_of("kind", self.kind, ["nine", "rich"])
+        check_choice("kind", self.kind, ["nine", "rich"])
         states = self._states(observations)
         features = kernels.board_features(states, self.height, self._kind, self._size)
         fill = np.frexp(states[:, :-1])[1].mean(axis=1, keepdims=True) / self.height

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import Array, FloatArray, Matrix, floats, refuse_rows
+from lspi._utils.checks import check_choice
 from lspi.agents.base import Task
 from lspi.agents.least_squares.layouts import layout_for
-from lspi.arrays import Array, FloatArray, Matrix, floats, one_of, refuse_rows
 from lspi.data.dataset import Dataset
+from lspi.data.roles import SIDES, other_side
 from lspi.data.spaces import choices, members
 from lspi.features.custom import as_basis
 from lspi.planning.model import Model
 from lspi.planning.plan import GamePlan, Plan, solve
-from lspi.policies import Uniform, as_policy
-from lspi.roles import SIDES, other_side
-from lspi.sides import side_policy
+from lspi.policies.base import Uniform, as_policy
+from lspi.policies.sides import side_policy
 from lspi.solvers.linear import DenseSolver, require_dense_fit
 from lspi.solvers.planners import plan
 
@@ -91,7 +92,7 @@ def exploitability(agent: Any, env: Any, *, gamma: float | None = None, side: st
     """
     solved = isinstance(env, Plan | GamePlan) and gamma in (None, env.gamma_)
     best = env if solved else solve(env, gamma=gamma)
-    model, sign = best.model, 1 if one_of("side", side, SIDES) == "max" else -1
+    model, sign = best.model, 1 if check_choice("side", side, SIDES) == "max" else -1
     if model.tables.is_game:
         replies = model.tables.against(_chances(agent, model, side), side)
         own = -plan(replies, best.gamma_, start=-sign * best.values).values
@@ -133,7 +134,7 @@ def project(
     minimises ‖Q − TQ‖. `weights` weigh the state-action pairs, by default the legal ones alike.
     `features` is a basis, or Φ itself with a row for each pair.
     """
-    one_of("method", method, ["fixed_point", "bellman_residual"])
+    check_choice("method", method, ["fixed_point", "bellman_residual"])
     model = Model.of(env)
     tables, gamma = model.tables, model.discount(gamma)
     phi = _pair_features(features, model, gamma)

@@ -10,30 +10,32 @@ import numpy as np
 from gymnasium import Space, spaces
 from scipy import sparse
 
-from lspi.arrays import (
+from lspi._utils.arrays import (
     Array,
     BoolArray,
     FloatArray,
     IntArray,
     Matrix,
-    bounded,
     flags,
     floats,
     refuse_rows,
 )
+from lspi._utils.checks import check_number
+from lspi._utils.rows import RowIndex
+from lspi._utils.threads import workers
+from lspi.data.roles import Roles
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.inspection import describe, is_plain, make, simulator_of
-from lspi.roles import Roles
-from lspi.rows import RowIndex
-from lspi.simulator import Simulator
+from lspi.envs.simulator import Simulator
 from lspi.solvers.bellman import Tables
-from lspi.threads import workers
+from lspi.storage.registry import saved_type
 
 MAX_PAIRS = 400_000_000
 MAX_OUTCOMES = 1_000_000_000
 _CHUNK_STEPS = 1 << 18
 
 
+@saved_type
 @dataclass(eq=False, repr=False)
 class Model:
     """Build one with `Model.of(env)` or `Model.from_arrays(...)`.
@@ -135,7 +137,7 @@ class Model:
         gamma = self.metadata.get("gamma") if gamma is None else gamma
         if gamma is None:
             raise ValueError("the model states no discount factor: pass gamma")
-        if bounded("gamma", gamma, 0, 1) == 1:
+        if check_number("gamma", gamma, 0, 1) == 1:
             raise ValueError("gamma must be below 1: the planners' error bounds rest on that")
         return float(gamma)
 

@@ -6,15 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, floats
+from lspi._utils.checks import check_choice, check_number
+from lspi._utils.progress import progress_bar
 from lspi.agents.base import Agent, Task
 from lspi.agents.players import MultiAgent, TwoPlayerAgent
 from lspi.agents.report import Report
-from lspi.arrays import Array, BoolArray, FloatArray, bounded, floats, one_of
 from lspi.planning.model import Model
-from lspi.progress import progress_bar
 from lspi.solvers import planners
 from lspi.solvers.matrix_games import solve_checked, solve_restricted
 from lspi.solvers.products import best_columns
+from lspi.storage.registry import saved_type
 
 
 class _Solved(Agent):
@@ -62,6 +64,7 @@ class _Solved(Agent):
         return cls(**saved)
 
 
+@saved_type
 class Plan(_Solved):
     __doc__ = _Solved.__doc__
 
@@ -73,6 +76,7 @@ class Plan(_Solved):
         return self._best(observations, masks) + self.task_.first_actions[0]
 
 
+@saved_type
 class TeamPlan(MultiAgent, Plan):
     __doc__ = _Solved.__doc__
     opposed = False
@@ -84,6 +88,7 @@ class TeamPlan(MultiAgent, Plan):
         return np.column_stack(np.unravel_index(best, self.task_.action_counts))
 
 
+@saved_type
 class GamePlan(TwoPlayerAgent, _Solved):
     __doc__ = _Solved.__doc__
 
@@ -111,9 +116,13 @@ def solve(
     """
     model = Model.of(env)
     gamma, is_game = model.discount(gamma), model.tables.is_game
-    one_of("method", method, [None, *(planners.GAME_METHODS if is_game else planners.METHODS)])
+    check_choice(
+        "method", method, [None, *(planners.GAME_METHODS if is_game else planners.METHODS)]
+    )
     with progress_bar(progress, "solve", "iterations") as advance:
-        found = planners.plan(model.tables, gamma, method, bounded("tol", tol), advance=advance)
+        found = planners.plan(
+            model.tables, gamma, method, check_number("tol", tol), advance=advance
+        )
     return (GamePlan if is_game else TeamPlan if model.action_space.shape else Plan)(
         model, gamma, *found
     )

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from lspi.arrays import one_of
+from lspi._utils.checks import check_choice
 from lspi.recipes import baselines, bicycle, chain, games, pendulum, rcpi, teams, tetris
 from lspi.recipes.experiment import Maker, Recipe
 
@@ -35,8 +35,8 @@ RECIPES: dict[str, dict[str, Maker]] = {
 
 def recipe(id: str, agent: str | None = None, **env_kwargs: Any) -> Recipe:
     """The experiment for an env id, with the thesis's settings. `agent` names the method."""
-    methods = RECIPES[one_of("id", id.removeprefix("lspi:"), RECIPES)]
-    method = next(iter(methods)) if agent is None else one_of("agent", agent, methods)
+    methods = RECIPES[check_choice("id", id.removeprefix("lspi:"), RECIPES)]
+    method = next(iter(methods)) if agent is None else check_choice("agent", agent, methods)
     found = methods[method](id.removeprefix("lspi:"), env_kwargs)
     found.make_env()  # Refuses wrong arguments now.
     return found

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lspi import plots
-from lspi.collection import collect
 from lspi.envs.bicycle import BACK_X, BACK_Y, MAX_TILT, TILT
 from lspi.envs.inspection import step_limit
+from lspi.episodes.collection import collect
 from lspi.features import BicycleBasis
 from lspi.plots import Ride
 from lspi.recipes.experiment import Recipe

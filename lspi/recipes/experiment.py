@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from lspi.agents import LSPI, Agent
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make
-from lspi.evaluation import Evaluation, evaluate
+from lspi.episodes.collection import collect
+from lspi.episodes.evaluation import Evaluation, evaluate
 
 
 def one_step_from(env: Any, states: Any, seed: int | None) -> Dataset:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.seeds import stream
 from lspi.agents import RCPI
 from lspi.agents.classification.states import from_box
 from lspi.data.dataset import Dataset
@@ -17,7 +18,7 @@ from lspi.recipes.games import film
 
 
 def _from_the_box(recipe: Recipe, count: int | None, seed: int | None, **options: Any) -> Dataset:
-    env, rng = recipe.make_env(), np.random.default_rng(seed).spawn(2)[1]
+    env, rng = recipe.make_env(), stream(seed, "states")
     box = recipe.settings["distribution"]
     return one_step_from(
         env,

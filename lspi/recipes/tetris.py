@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.checks import check_choice
+from lspi._utils.seeds import stream
 from lspi.agents import CBMPI, LambdaPI, LinearPolicy, PolicySearch
-from lspi.arrays import one_of
-from lspi.collection import collect
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make, require_simulator
+from lspi.episodes.collection import collect
 from lspi.features import TetrisBasis, TetrisBoardBasis
 from lspi.recipes.experiment import Recipe, one_step_from
 from lspi.recipes.games import film
@@ -29,7 +30,7 @@ _THINNING_ROUNDS = 40
 
 def player(name: str, env: Any = "LSPI/Tetris-v0") -> LinearPolicy:
     """One of `PLAYERS`, for that env's board."""
-    kind, weights = PLAYERS[one_of("name", name, PLAYERS)]
+    kind, weights = PLAYERS[check_choice("name", name, PLAYERS)]
     game: Any = require_simulator(env)[0]
     return LinearPolicy(env, TetrisBasis(kind, game.width, game.height), weights)
 
@@ -52,7 +53,7 @@ def _boards_of_every_height(
     Each copy carries its share of the original's weight, so the boards of any one height stay as
     they are in ordinary play.
     """
-    env, rng = recipe.make_env(), np.random.default_rng(seed).spawn(2)[1]
+    env, rng = recipe.make_env(), stream(seed, "states")
     game, good, count = (
         env.unwrapped.simulator,
         player("Dellacherie", env),

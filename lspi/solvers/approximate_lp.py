@@ -7,7 +7,7 @@ That is max (r + γ E V′ − V) ≤ 0, and the elimination plan for this maxim
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import FloatArray, Matrix
+from lspi._utils.arrays import FloatArray, Matrix
 from lspi.solvers.elimination import Elimination
 from lspi.solvers.linear_programs import LinearPrograms
 from lspi.solvers.team_kernels import maximise

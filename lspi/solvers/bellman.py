@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi._utils.compiled import inlined, kernel
+from lspi._utils.threads import workers
 from lspi.solvers.matrix_games import solve_checked, solve_restricted
-from lspi.threads import workers
 
 _CHUNK_STATES = 8192
 

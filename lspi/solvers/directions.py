@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import FloatArray, IntArray
+from lspi._utils.arrays import FloatArray, IntArray
 
 
 def whitened(features: FloatArray, starts: IntArray) -> tuple[FloatArray, FloatArray]:

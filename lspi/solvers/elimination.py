@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import Array, IntArray, Matrix
+from lspi._utils.arrays import Array, IntArray, Matrix
 
 MAX_READS = 50_000_000
 _EXACT_FILL = 16

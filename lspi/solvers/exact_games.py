@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
 
 
 def solve_exactly(game: FloatArray) -> tuple[float, FloatArray, FloatArray]:

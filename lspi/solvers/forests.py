@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray, floats, integers
-from lspi.compiled import kernel
-from lspi.threads import interruptible
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
+from lspi._utils.compiled import kernel
+from lspi._utils.threads import interruptible
+from lspi.storage.registry import saved_type
 
 
 @kernel
@@ -47,6 +48,7 @@ def mean_of_leaves(leaves: Array, values: FloatArray) -> FloatArray:
     return means / len(leaves)
 
 
+@saved_type
 @dataclass(eq=False)
 class Forest:
     """All trees' nodes, end to end. A leaf is its own child on both sides."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
 from lspi.solvers.linear import Solution, unit_scales
 
 _TOLERANCE = 1e-10

@@ -19,9 +19,9 @@ from numba.extending import get_cython_function_address
 from scipy import sparse
 from scipy.linalg import lapack
 
-from lspi.arrays import Array, FloatArray, IntArray, Matrix
-from lspi.compiled import kernel, vectorised
-from lspi.threads import interruptible
+from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix
+from lspi._utils.compiled import kernel, vectorised
+from lspi._utils.threads import interruptible
 
 MAX_DENSE_WEIGHTS = 20_000
 DEPENDENT = 1e-12

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lspi.arrays import FloatArray, Matrix
-from lspi.threads import interruptible
+from lspi._utils.arrays import FloatArray, Matrix
+from lspi._utils.threads import interruptible
 
 
 class Optimum(NamedTuple):

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import BoolArray, FloatArray, IntArray, flags, floats, refuse_rows
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray, flags, floats, refuse_rows
+from lspi._utils.compiled import inlined, kernel
 from lspi.solvers.exact_games import solve_exactly
 from lspi.solvers.lanes import NARROW, add_times, load, store, times
 from lspi.solvers.linear_programs import LinearPrograms

@@ -7,9 +7,9 @@ w = argmin ‖Φw − Φh(w)‖² + outer · ‖w‖².
 import numpy as np
 from scipy import linalg, sparse
 
-from lspi.arrays import FloatArray, Matrix
+from lspi._utils.arrays import FloatArray, Matrix
+from lspi._utils.threads import interruptible
 from lspi.solvers.linear import Solution, require_dense_fit
-from lspi.threads import interruptible
 
 
 class NestedSolver:

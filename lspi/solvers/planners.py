@@ -13,10 +13,10 @@ from scipy import sparse
 from scipy.linalg import solve_banded
 from scipy.sparse.linalg import spsolve
 
-from lspi.arrays import FloatArray, IntArray
+from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.threads import interruptible
 from lspi.solvers.bellman import Backup, Tables
 from lspi.solvers.linear_programs import LinearPrograms
-from lspi.threads import interruptible
 
 _SWEEPS = 40
 """Of the policy's own operator, between backups of modified policy iteration."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import inlined, kernel, vectorised
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.compiled import inlined, kernel, vectorised
 from lspi.solvers.lanes import NARROW, WIDE, add_times, load, prefetch, store, times
 
 _TILE = 5

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.compiled import kernel
+from lspi._utils.threads import workers
 from lspi.solvers.directions import best_direction, whitened
-from lspi.threads import workers
 
 _STATES_A_PRODUCT = 16
 _PARTS = 4

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from lspi.arrays import FloatArray, Matrix, floats
-from lspi.compiled import kernel
+from lspi._utils.arrays import FloatArray, Matrix, floats
+from lspi._utils.compiled import kernel
 from lspi.solvers.linear import DenseSolver, Solution, require_dense_fit
 
 CHUNK_ROWS = 1024

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lspi.arrays import Array, FloatArray, IntArray
-from lspi.compiled import kernel, vectorised
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.compiled import kernel, vectorised
 
 
 class Rows(NamedTuple):

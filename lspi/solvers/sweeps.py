@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi.compiled import inlined, kernel, specialised
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.compiled import inlined, kernel, specialised
 from lspi.solvers.matrix_games import solve_into
 from lspi.solvers.sparse_rows import Rows, Wiring
 from lspi.solvers.team_kernels import eliminate

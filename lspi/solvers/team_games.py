@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import BoolArray, FloatArray, IntArray, floats
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray, floats
 from lspi.solvers import team_kernels
 from lspi.solvers.elimination import Elimination, cells_of, require_room
 from lspi.solvers.linear_programs import LinearPrograms

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import FloatArray, IntArray
-from lspi.compiled import inlined, kernel, vectorised
+from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.compiled import inlined, kernel, vectorised
 from lspi.solvers.elimination import Steps
 
 GAP = 1e-9

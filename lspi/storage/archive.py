@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.storage.codec import Decoder, Encoder, NeedsUser
 
 FORMAT_VERSION = 1

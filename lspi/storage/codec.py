@@ -1,37 +1,16 @@
-"""Objects to and from JSON plus arrays. Only the types named here are ever built from a file."""
+"""Objects to and from JSON plus arrays. Only registered types are ever built from a file."""
 
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
+from lspi.storage.registry import SAVED_TYPES, type_named
 
-# The types that a file may name, by the module that defines them. Names never change; modules may.
-_HOMES = {
-    "lspi.agents": """
-        LSPI MinimaxLSPI TeamLSPI TeamMinimaxLSPI FQI RCPI CBMPI LinearPolicy PolicySearch
-        QLearning SARSA TeamQLearning MinimaxQ DistributedReward DistributedValue ApproximateLP
-        TD LSTD RecursiveLSTD PolicyGradient LambdaPI Report Iteration Round
-    """,
-    "lspi.agents.classification.classifiers": "NetworkScores EstimatorScores",
-    "lspi.agents.classification.policies": "ClassifierPolicy Mixture",
-    "lspi.data.dataset": "Dataset",
-    "lspi.data.mirror": "Mirror",
-    "lspi.features": """
-        BicycleBasis Bins Factor Factored Fourier Function Imbalance Polynomial RBF RBFGrid
-        Shortfall SoccerBasis StateActionFeatures Tabular TetrisBasis TetrisBoardBasis TileCoding
-        Transformer
-    """,
-    "lspi.features.kernel": "Kernel Standardiser",
-    "lspi.planning": "Model Plan GamePlan TeamPlan",
-    "lspi.solvers.forests": "Forest",
-}
-TYPES = {name: home for home, names in _HOMES.items() for name in names.split()}
 _SPACES: dict[str, Callable[[Any], dict[str, Any]]] = {
     "Box": lambda s: {"low": s.low, "high": s.high, "dtype": s.dtype.name},
     "Discrete": lambda s: {"n": s.n, "start": s.start},
@@ -81,7 +60,7 @@ class Encoder:
 
     def _encode_object(self, value: Any) -> Any:
         name = type(value).__name__
-        if name in TYPES and type(value) is getattr(import_module(TYPES[name]), name):
+        if SAVED_TYPES.get(name) is type(value):
             if hasattr(value, "to_saved"):
                 return _tagged(name, self.encode(value.to_saved()))
             names = [field.name for field in dataclasses.fields(value) if field.init]
@@ -142,9 +121,7 @@ class Decoder:
             return _PLAIN_TYPES[name](value)
         if name in _SPACES:
             return getattr(spaces, name)(**value)
-        if name not in TYPES:
-            raise ValueError(f"it holds a {name!r}, which this release does not know")
-        kind = getattr(import_module(TYPES[name]), name)
+        kind = type_named(name)
         return kind.from_saved(value) if hasattr(kind, "from_saved") else kind(**value)
 
     def _function(self, number: int, name: str) -> Any:

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from lspi.arrays import BoolArray
-from lspi.roles import checked_maximisers
+from lspi._utils.arrays import BoolArray
+from lspi.data.roles import checked_maximisers
 
 
 def _mask_of(observation: Any, info: Any) -> Any:

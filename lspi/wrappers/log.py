@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import Array, BoolArray, count
+from lspi._utils.arrays import Array, BoolArray
+from lspi._utils.checks import check_int
 from lspi.data.chunks import Chunks, ChunkWriter
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices, is_discrete, is_structured, row_shape
@@ -120,7 +121,7 @@ class Recording:
     _writer: ChunkWriter | None = None
 
     def _stream_to(self, folder: str | PathLike[str] | None, chunk_rows: int) -> None:
-        self._chunk_rows = count("chunk_rows", chunk_rows)
+        self._chunk_rows = check_int("chunk_rows", chunk_rows)
         self._room = 1
         if folder is not None:
             self._writer = ChunkWriter(folder)

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from pettingzoo.utils import BaseParallelWrapper
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.data.spaces import is_structured
 from lspi.envs.inspection import describe
 from lspi.wrappers.joint import JointView

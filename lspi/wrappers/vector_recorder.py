@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from lspi.arrays import Array, BoolArray
+from lspi._utils.arrays import Array, BoolArray
 from lspi.data.spaces import flatten_rows, is_structured, row_shape
 from lspi.envs.inspection import describe, simulator_of
 from lspi.wrappers.log import FILE_ROWS, Recording, TransitionLog, flat_mask, keeper, state_rows

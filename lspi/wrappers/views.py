@@ -7,11 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, integers
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, integers
+from lspi.data.roles import Roles, other_side
 from lspi.envs.inspection import simulator_of, step_limit
-from lspi.roles import Roles, other_side
-from lspi.sides import SidePolicy, side_policy
-from lspi.simulator import Simulator, Step
+from lspi.envs.simulator import Simulator, Step
+from lspi.policies.sides import SidePolicy, side_policy
 from lspi.wrappers.joint import JointView
 
 

@@ -13,9 +13,9 @@ import lspi
 from lspi.agents import CBMPI, RCPI, PolicySearch, lstdq
 from lspi.agents.classification import classifiers, examples
 from lspi.agents.classification.states import discounted
+from lspi.episodes.rollouts import Rollouts
 from lspi.features import Polynomial, Tabular, TetrisBasis, TetrisBoardBasis
-from lspi.policies import Uniform
-from lspi.rollouts import Rollouts
+from lspi.policies.base import Uniform
 from lspi.wrappers import FixedOpponent, JointAction
 
 PENDULUM, CHAIN, FLOW = "LSPI/InvertedPendulum-v0", "LSPI/ChainWalk20-v0", "LSPI/FlowControl-v0"

@@ -11,9 +11,9 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import lspi
 from lspi import Dataset
+from lspi._utils.rows import RowIndex
 from lspi.agents import LSPI
 from lspi.features import RBF, BicycleBasis, Fourier, Polynomial, RBFGrid, Tabular, TileCoding
-from lspi.rows import RowIndex
 from tests.helpers import random_data, seeds
 
 PENDULUM = "LSPI/InvertedPendulum-v0"

@@ -3,17 +3,18 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array
+from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.seeds import stream
 from lspi.agents.base import Agent, Task
 from lspi.agents.classification import states as sources
-from lspi.arrays import Array, bounded, count, one_of
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import describe, step_limit
-from lspi.evaluation import Evaluation, evaluate
-from lspi.policies import Policy
-from lspi.rollouts import Rollouts, best_at_random, simulator_for
+from lspi.episodes.evaluation import Evaluation, evaluate
+from lspi.episodes.rollouts import Rollouts, best_at_random, simulator_for
+from lspi.policies.base import Policy
 
 _VALIDATION_STEPS = 1000
 """For a simulator that has no step limit."""
@@ -36,11 +37,11 @@ class SimulatingAgent(Agent):
 
     def __post_init__(self) -> None:
         for name in ("states", "rollouts", "horizon", "max_iterations", "validation_episodes"):
-            count(name, getattr(self, name))
+            check_int(name, getattr(self, name))
         if self.gamma is not None:
-            bounded("gamma", self.gamma, 0, 1)
+            check_number("gamma", self.gamma, 0, 1)
         if isinstance(self.distribution, str):
-            one_of("distribution", self.distribution, ["uniform", "current", "improved"])
+            check_choice("distribution", self.distribution, ["uniform", "current", "improved"])
 
     def _prepare(self, dataset: Dataset | None) -> tuple[Task, "Workshop"]:
         self.__post_init__()
@@ -50,7 +51,7 @@ class SimulatingAgent(Agent):
         if gamma is None:
             raise ValueError("the env states no discount factor: pass gamma")
         rollouts = Rollouts(simulator, self.horizon, gamma, self.average_reward)
-        rng = np.random.default_rng(self.seed).spawn(4)[3]
+        rng = stream(self.seed, "learning")
         shape = simulator.observe(simulator.start(1, rng)).shape[1:]
         task = Task(
             shape, simulator.observation_space, simulator.action_space, gamma, describe(env)

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.checks import check_choice
 from lspi.agents.classification.examples import Examples
-from lspi.arrays import FloatArray, IntArray, one_of
 from lspi.features.custom import seeded_clone
 from lspi.features.smooth import RBF, Polynomial
+from lspi.storage.registry import saved_type
 
 _NEVER = -1e30
 _ROWS = 4096
@@ -28,6 +30,7 @@ _ACTIVATIONS: dict[str, Any] = {
 }
 
 
+@saved_type
 @dataclass(eq=False)
 class NetworkScores:
     """`first`, if any, is a basis that comes before the layers."""
@@ -38,7 +41,7 @@ class NetworkScores:
     activation: str = "identity"
 
     def __post_init__(self) -> None:
-        one_of("activation", self.activation, _ACTIVATIONS)
+        check_choice("activation", self.activation, _ACTIVATIONS)
         layers = zip(self.weights, self.offsets, strict=True)
         if not all(w.ndim == 2 and w.shape[1:] == b.shape for w, b in layers):
             raise ValueError("each layer needs a matrix, and an offset for each of its columns")
@@ -58,6 +61,7 @@ class NetworkScores:
         return self.scores(inputs)[:, 0]
 
 
+@saved_type
 @dataclass(eq=False)
 class EstimatorScores:
     """One estimator over all actions, or for each action a binary one or a fixed score."""
@@ -94,7 +98,7 @@ def as_estimator(classifier: Any, dimensions: int) -> Any:
                 f"classifier must be 'svm', 'network' or an estimator, not {classifier!r}"
             )
         return classifier
-    if one_of("classifier", classifier or "svm", ["svm", "network"]) == "svm":
+    if check_choice("classifier", classifier or "svm", ["svm", "network"]) == "svm":
         from sklearn.svm import SVC
 
         return SVC(gamma=1 / dimensions)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from lspi.arrays import BoolArray, FloatArray
+from lspi._utils.arrays import BoolArray, FloatArray
 
 _FIRST_TEST = 6
 

@@ -7,15 +7,17 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.random import Generator
 
-from lspi.arrays import Array, BoolArray, FloatArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.features.basis import as_points
-from lspi.policies import Policy, as_policy, draw
+from lspi.policies.base import Policy, as_policy, draw
 from lspi.solvers.products import best_columns
+from lspi.storage.registry import saved_type
 
 _ONE_HOT = 1000
 
 
+@saved_type
 @dataclass(eq=False)
 class ClassifierPolicy(Policy):
     """The legal action with the best score. Inputs are standardised or, if `labels`, one-hot."""
@@ -55,6 +57,7 @@ class ClassifierPolicy(Policy):
         return self.choose(np.array([observation]), None if mask is None else mask[None], rng)[0]
 
 
+@saved_type
 @dataclass(eq=False)
 class Mixture(Policy):
     """At each step, one of `policies` by its share. None stands for the uniform policy."""

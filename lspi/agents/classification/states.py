@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.random import Generator
 
-from lspi.arrays import Array, floats
-from lspi.simulator import Simulator
+from lspi._utils.arrays import Array, floats
+from lspi.envs.simulator import Simulator
 
 
 def from_pool(pool: Array, count: int, rng: Generator) -> Array:

@@ -11,18 +11,19 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray, Matrix, floats
+from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import interruptible, serial_blas
 from lspi.agents.base import Task
 from lspi.agents.incremental.schedule import scheduled
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.value_iteration import OUT_OF_BOUNDS
 from lspi.agents.linear.agent import LinearAgent, fit_record
 from lspi.agents.report import Iteration, Report
-from lspi.arrays import BoolArray, FloatArray, IntArray, Matrix, bounded, count, floats, one_of
 from lspi.data.dataset import Dataset
-from lspi.progress import progress_bar
 from lspi.solvers import sparse_rows
 from lspi.solvers.sweeps import Samples, kernel_rows
-from lspi.threads import interruptible, serial_blas
 
 _UPDATES_A_CALL = 16_384
 """Between two looks for Ctrl-C."""
@@ -43,11 +44,11 @@ class IncrementalAgent(LinearAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count("passes", self.passes)
-        one_of("scaling", self.scaling, ["balanced", "range", "none"])
+        check_int("passes", self.passes)
+        check_choice("scaling", self.scaling, ["balanced", "range", "none"])
         for name in ("learning_rate", "final_learning_rate"):
             if getattr(self, name) is not None:
-                bounded(name, getattr(self, name), 1e-300)
+                check_number(name, getattr(self, name), 1e-300)
 
     @abstractmethod
     def _sweep_and_rule(self, layout: Any, data: Dataset, task: Task) -> tuple[Any, Any]:

@@ -10,6 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray, floats
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.progress import progress_bar
+from lspi._utils.threads import serial_blas, workers
 from lspi.agents.base import Task
 from lspi.agents.least_squares.iteration import iterate
 from lspi.agents.least_squares.layouts import Layout
@@ -18,16 +22,13 @@ from lspi.agents.least_squares.sources import first_chunk, lists_states, loaders
 from lspi.agents.least_squares.stores import InMemory, OnCluster, OnDisk, Store, shard_cuts
 from lspi.agents.linear.agent import LinearAgent, fit_record
 from lspi.agents.report import Iteration, Report
-from lspi.arrays import FloatArray, bounded, count, floats
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.summary import Summary
 from lspi.envs.inspection import recorded_env
+from lspi.episodes.outcomes import exact_transitions
 from lspi.features.automatic import is_tabular
 from lspi.features.indicators import Tabular
-from lspi.outcomes import exact_transitions
-from lspi.progress import progress_bar
-from lspi.threads import serial_blas, workers
 
 
 @dataclass(eq=False)
@@ -46,10 +47,10 @@ class LeastSquaresAgent(LinearAgent):
         super().__post_init__()
         if self.average_reward and self.gamma not in (None, 1):
             raise ValueError("average_reward does not discount: leave gamma out")
-        count("max_iterations", self.max_iterations)
-        bounded("tol", self.tol)
-        bounded("ridge", self.ridge)
-        count("threads", 1 if self.threads is None else self.threads)
+        check_int("max_iterations", self.max_iterations)
+        check_number("tol", self.tol)
+        check_number("ridge", self.ridge)
+        check_int("threads", 1 if self.threads is None else self.threads)
 
     @abstractmethod
     def _greedy(self, weights: FloatArray, task: Task) -> Chooser: ...

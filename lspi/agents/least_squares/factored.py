@@ -11,10 +11,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi._utils.threads import Mapper, interruptible
 from lspi.agents.base import Task
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.shards import Shard
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.features.basis import MAX_SPARSE_FEATURES
 from lspi.features.factored import Factored, Slots
@@ -23,7 +24,6 @@ from lspi.solvers.elimination import cells_of, require_room
 from lspi.solvers.iterative import IterativeSolver
 from lspi.solvers.linear import Solver, SparseSolver
 from lspi.solvers.sparse_rows import Rows, Shapes, Wiring
-from lspi.threads import Mapper, interruptible
 
 DIRECT_WEIGHTS = 2500
 """Every two factors share samples, so A is full. Past this size it is never formed."""

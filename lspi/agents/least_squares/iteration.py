@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray
 from lspi.agents.least_squares.problem import Chooser, Problem
 from lspi.agents.report import Iteration, Report, Status
-from lspi.arrays import FloatArray
 
 _RETURNED = 1e-4
 """Q has come back to an earlier one if it is this much nearer to it than to the last."""

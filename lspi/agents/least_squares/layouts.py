@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, Matrix, floats
+from lspi._utils.threads import Mapper
 from lspi.agents.base import Task
 from lspi.agents.least_squares.shards import (
     DenseBlockShard,
@@ -20,7 +22,6 @@ from lspi.agents.least_squares.shards import (
     chosen_features,
     in_blocks,
 )
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix, floats
 from lspi.data.dataset import Dataset
 from lspi.features.basis import MAX_SPARSE_FEATURES, Active, Basis
 from lspi.features.factored import Factored
@@ -28,7 +29,6 @@ from lspi.features.kernel import Kernel
 from lspi.solvers.linear import DenseSolver, Solver, SparseSolver, require_dense_fit
 from lspi.solvers.products import best_columns, top_ranked
 from lspi.solvers.sparse_rows import Wiring, block_values
-from lspi.threads import Mapper
 
 _FEW_CELLS = 4096
 

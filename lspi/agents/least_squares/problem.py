@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import Array, FloatArray, Matrix
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.shards import Shard
 from lspi.agents.least_squares.stores import InMemory, Store
-from lspi.arrays import Array, FloatArray, Matrix
 from lspi.data.summary import Summary
 from lspi.solvers.linear import Solution, Solver
 from lspi.solvers.nested import NestedSolver

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lspi._utils.arrays import FloatArray, Matrix
 from lspi.agents.least_squares.problem import Chooser, Problem
 from lspi.agents.least_squares.shards import Shard
-from lspi.arrays import FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import require_simulator
 from lspi.solvers.linear import DenseSolver, Solution, require_dense_fit

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
+from lspi._utils.rows import RowIndex
+from lspi._utils.threads import interruptible
 from lspi.data.dataset import Dataset
-from lspi.rows import RowIndex
 from lspi.solvers.products import (
     add_products,
     best_blocks,
@@ -18,7 +19,6 @@ from lspi.solvers.products import (
     moved_terms,
     zero_sums,
 )
-from lspi.threads import interruptible
 
 if TYPE_CHECKING:
     from lspi.agents.least_squares.layouts import Layout

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from lspi._utils.threads import workers
 from lspi.agents.least_squares.stores import Loader, shard_cuts, submit_all
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.summary import ROWS, Summary, merged, summary_of
 from lspi.features.factored import Factored
 from lspi.features.indicators import Tabular
-from lspi.threads import workers
 
 _CLUSTER_SHARD_ROWS = 16_384
 

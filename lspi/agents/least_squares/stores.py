@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from lspi._utils.threads import Mapper, serial_blas
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.least_squares.shards import Shard
 from lspi.data.dataset import Dataset
-from lspi.threads import Mapper, serial_blas
 
 _MOST_SHARDS = 16
 

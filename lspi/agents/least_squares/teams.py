@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray
+from lspi._utils.threads import users_code
 from lspi.agents.base import Task
 from lspi.agents.least_squares.agent import LeastSquaresAgent
 from lspi.agents.least_squares.problem import Chooser
 from lspi.agents.linear.teams import FactoredAgent
-from lspi.arrays import FloatArray
 from lspi.data.spaces import members
-from lspi.policies import Uniform, as_policy
-from lspi.threads import users_code
+from lspi.policies.base import Uniform, as_policy
 
 
 class FactoredLSPI(FactoredAgent, LeastSquaresAgent):

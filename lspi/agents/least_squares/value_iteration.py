@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from lspi._utils.arrays import FloatArray
 from lspi.agents.least_squares.problem import Chooser, Problem
 from lspi.agents.report import Iteration, Report
-from lspi.arrays import FloatArray
 from lspi.data.dataset import Dataset
 
 OUT_OF_BOUNDS = 3.0

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from gymnasium import Space
 
+from lspi._utils.arrays import Array, FloatArray, floats
+from lspi._utils.checks import check_int, check_number
 from lspi.agents.base import Agent, Task
 from lspi.agents.least_squares.layouts import Layout, layout_for
-from lspi.arrays import Array, FloatArray, bounded, count, floats
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import usual_basis
 from lspi.features.basis import Basis
@@ -41,8 +42,8 @@ class LinearAgent(Agent):
         if self.features is not None:
             self._basis()
         if self.gamma is not None:
-            bounded("gamma", self.gamma, 0, 1)
-        count("seed", self.seed or 0, 0)
+            check_number("gamma", self.gamma, 0, 1)
+        check_int("seed", self.seed or 0, 0)
 
     @abstractmethod
     def _check_data(self, dataset: Dataset, task: Task) -> None:
@@ -69,7 +70,7 @@ class LinearAgent(Agent):
 
     def at_iteration(self, number: int) -> Self:
         """A copy that acts by the weights of that iteration, counted from 1."""
-        if count("number", number) > self.report_.iterations:
+        if check_int("number", number) > self.report_.iterations:
             raise ValueError(f"there were only {self.report_.iterations} iterations")
         earlier = copy(self)
         earlier.weights_ = self.report_.history[number - 1].weights.copy()

@@ -4,13 +4,13 @@ from typing import Any
 
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi.agents.base import Task
 from lspi.agents.diagnosis import attach_diagnosis
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.linear.agent import LinearAgent
-from lspi.arrays import Array, BoolArray, IntArray
 from lspi.data.dataset import Dataset
-from lspi.simulator import Totals
+from lspi.envs.simulator import Totals
 
 
 class GreedyAgent(LinearAgent):

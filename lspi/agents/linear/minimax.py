@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, Matrix
 from lspi.agents.base import Task
 from lspi.agents.kinds import require_game
 from lspi.agents.least_squares.layouts import Layout
 from lspi.agents.linear.agent import LinearAgent
 from lspi.agents.players import TwoPlayerAgent
-from lspi.arrays import Array, BoolArray, FloatArray, Matrix
 from lspi.data.dataset import Dataset
 from lspi.solvers.matrix_games import GameSolutions, solve_checked, solve_restricted
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.agents.base import Task
 from lspi.agents.kinds import require_team
 from lspi.agents.least_squares.factored import FactoredLayout
 from lspi.agents.linear.agent import LinearAgent
 from lspi.agents.players import MultiAgent
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats
 from lspi.data.dataset import Dataset
+from lspi.data.roles import SIDES
 from lspi.data.spaces import joint_actions, members
 from lspi.features.basis import Basis
 from lspi.features.factored import Factor, Factored
-from lspi.roles import SIDES
 from lspi.solvers.elimination import Elimination
 from lspi.solvers.team_kernels import maximise
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, flags, numbers
+from lspi._utils.arrays import Array, flags, numbers
 from lspi.data.columns import common_length
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import chained

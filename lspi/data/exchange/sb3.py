@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import endings
 from lspi.data.spaces import as_batch, flatten_rows

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
-from lspi.arrays import Array, BoolArray, FloatArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.storage.archive import replacing
 
 _HEADER_LINES = 50

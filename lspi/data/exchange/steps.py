@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, BoolArray, one_of
+from lspi._utils.arrays import Array, BoolArray
+from lspi._utils.checks import check_choice
 
 
 class UnusedRowsWarning(UserWarning):
@@ -19,7 +20,7 @@ def endings(done: Array, done_means: str | None, source: str) -> dict[str, Any]:
             f"{source} may be a true ending or a time limit, which are valued differently. Say "
             "which with done_means='terminated' or done_means='truncated'"
         )
-    is_final = one_of("done_means", done_means, ["terminated", "truncated"]) == "terminated"
+    is_final = check_choice("done_means", done_means, ["terminated", "truncated"]) == "terminated"
     return {"terminated": done & is_final, "truncated": done & (not is_final)}
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 from gymnasium import spaces
 
-from lspi.arrays import Array, one_of
+from lspi._utils.arrays import Array
+from lspi._utils.checks import check_choice
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.sheets import Sheet, plain, write_table
 from lspi.data.exchange.steps import chained, endings
@@ -152,7 +153,7 @@ def from_table(
         "episode_ids": episode, "step": step, "weights": weight,
     }  # fmt: skip
     rewards = _listed(reward) if reward else _NAMES["rewards"]
-    one_of("decimal", decimal, [None, ".", ","])
+    check_choice("decimal", decimal, [None, ".", ","])
     sheet = Sheet.read(
         source, lambda names: len(names) > 2 and any(r in names for r in rewards), encoding, decimal
     )

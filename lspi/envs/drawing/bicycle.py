@@ -1,6 +1,6 @@
 import math
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs import bicycle as rules
 from lspi.envs.drawing.canvas import BLUE, GREEN, GREY, INK, ORANGE, PALE, RED, Canvas, Point
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 
 Point: TypeAlias = tuple[float, float] | Array
 

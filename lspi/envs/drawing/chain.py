@@ -1,6 +1,6 @@
 import numpy as np
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.chain import ChainWalk
 from lspi.envs.drawing.canvas import BLUE, GOLD, GREY, PALE, Canvas
 

@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, GREEN, GREY, ORANGE, Canvas
 from lspi.envs.flow_control import FlowControl
 

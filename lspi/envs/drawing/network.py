@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 
-from lspi.arrays import FloatArray
+from lspi._utils.arrays import FloatArray
 
 _LAID_OUT = 60
 

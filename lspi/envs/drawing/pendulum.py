@@ -1,6 +1,6 @@
 import math
 
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, GREY, INK, ORANGE, RED, Canvas
 from lspi.envs.pendulum import Pendulum
 

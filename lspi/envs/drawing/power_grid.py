@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, GREEN, GREY, PALE, RED, Canvas
 from lspi.envs.drawing.network import positions
 from lspi.envs.power_grid import LEVELS, PowerGrid, node_voltages

@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, INK, ORANGE, PALE, Canvas, Point
 from lspi.envs.soccer import BALL, Soccer
 

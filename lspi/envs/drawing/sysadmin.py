@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import GREEN, GREY, INK, ORANGE, RED, Canvas
 from lspi.envs.drawing.network import positions
 from lspi.envs.sysadmin import SysAdmin

@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, GREEN, GREY, ORANGE, RED, Canvas
 from lspi.envs.team_flow_control import TeamFlowControl
 

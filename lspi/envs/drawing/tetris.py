@@ -1,4 +1,4 @@
-from lspi.arrays import Array
+from lspi._utils.arrays import Array
 from lspi.envs.drawing.canvas import BLUE, GREY, ORANGE, Canvas
 from lspi.envs.tetris import Tetris
 from lspi.envs.tetris_kernels import COLUMNS

@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi.arrays import IntArray, one_of
+from lspi._utils.arrays import IntArray
+from lspi._utils.checks import check_choice
 from lspi.data.spaces import choices
 
 SIDES = ("max", "min")
 
 
 def other_side(side: str) -> str:
-    return SIDES[one_of("side", side, SIDES) == "max"]
+    return SIDES[check_choice("side", side, SIDES) == "max"]
 
 
 def suitable_agent(action_space: Any, metadata: dict[str, Any]) -> str:
@@ -78,7 +79,7 @@ class Roles:
         return SIDES[self.agents[0] not in self.maximisers]
 
     def columns(self, side: str) -> IntArray:
-        columns = self._columns[one_of("side", side, SIDES)][0]
+        columns = self._columns[check_choice("side", side, SIDES)][0]
         if not len(columns):
             raise ValueError("all agents are on one team here: there is no 'min' side")
         return columns

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import bounded, count
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.progress import progress_bar
 from lspi.data.dataset import Dataset
-from lspi.episodes import open_source
+from lspi.data.roles import SIDES, Roles
+from lspi.episodes.opening import open_source
 from lspi.episodes.source import Request
-from lspi.policies import Exploring, as_policy
-from lspi.progress import progress_bar
-from lspi.roles import SIDES, Roles
-from lspi.sides import Match
+from lspi.policies.base import Exploring, as_policy
+from lspi.policies.sides import Match
 
 
 def collect(
@@ -36,8 +36,8 @@ def collect(
     """
     if episodes is None and steps is None:
         raise ValueError("say how much to collect: pass episodes or steps")
-    most_episodes = math.inf if episodes is None else count("episodes", episodes)
-    most_steps = math.inf if steps is None else count("steps", steps)
+    most_episodes = math.inf if episodes is None else check_int("episodes", episodes)
+    most_steps = math.inf if steps is None else check_int("steps", steps)
     with (
         open_source(env, max_episode_steps) as source,
         progress_bar(progress, "collect", "steps", steps) as advance,
@@ -46,7 +46,7 @@ def collect(
             roles = Roles.of(source.metadata, source.action_space, opposed=True)
             policy = Match(dict.fromkeys(SIDES) | policy, roles, source.observation_space)
         actor = as_policy(policy, source.observation_space, source.action_space)
-        if bounded("epsilon", epsilon, 0, 1):
+        if check_number("epsilon", epsilon, 0, 1):
             actor = Exploring(actor, source.action_space, epsilon)
         data = source.dataset(Request(actor, most_episodes, most_steps, seed, options, advance))
     return _trimmed(data, most_episodes, most_steps)

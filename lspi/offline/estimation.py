@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from lspi._utils.checks import check_int
+from lspi._utils.intervals import Estimate
+from lspi._utils.rows import RowIndex
 from lspi.agents.base import Task
 from lspi.agents.imagination import first_rows
 from lspi.agents.kinds import require_one_agent
 from lspi.agents.least_squares.layouts import layout_for
 from lspi.agents.lspi import LSPI, next_choice
-from lspi.arrays import count
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import is_tabular, usual_basis
 from lspi.features.custom import as_basis
-from lspi.intervals import Estimate
-from lspi.policies import Batched
-from lspi.rows import RowIndex
+from lspi.policies.base import Batched
 
 _FEWEST_EPISODES = 10
 
@@ -70,7 +70,8 @@ def estimate_value(
 
     # Smooth weights drop no episode outright, so no resample loses a state that the rest need.
     draws = [
-        value(rng.exponential(size=len(starts))) for _ in range(count("resamples", resamples, 20))
+        value(rng.exponential(size=len(starts)))
+        for _ in range(check_int("resamples", resamples, 20))
     ]
     low, high = np.percentile(draws, [2.5, 97.5], method="weibull")
     return Estimate(value(np.ones(len(starts))), float(low), float(high))

@@ -1,7 +1,5 @@
 """Array types, and the checks that turn users' values into them."""
 
-import math
-from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,24 +56,3 @@ def flags(name: str, values: Any) -> BoolArray:
 def all_settings(sizes: Any) -> IntArray:
     """Every row of whole numbers below `sizes`, in row-major order."""
     return np.indices([int(size) for size in sizes]).reshape(len(sizes), -1).T
-
-
-def count(name: str, value: Any, least: int = 1) -> int:
-    whole = isinstance(value, (int, Integral)) or (isinstance(value, float) and value.is_integer())
-    if not whole or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def bounded(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
-    if not (
-        isinstance(value, (float, Real)) and math.isfinite(value) and low <= float(value) <= high
-    ):
-        raise ValueError(f"{name} must be a finite number in [{low:g}, {high:g}], not {value!r}")
-    return float(value)
-
-
-def one_of(name: str, value: Any, choices: Any) -> Any:
-    if value not in tuple(choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
-    return value

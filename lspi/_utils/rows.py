@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import Array, IntArray
-from lspi.compiled import inlined, kernel
+from lspi._utils.arrays import Array, IntArray
+from lspi._utils.compiled import inlined, kernel
 
 
 @inlined

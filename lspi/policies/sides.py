@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
 
-from lspi.arrays import Array, BoolArray
-from lspi.policies import Policy, as_policy
-from lspi.roles import Roles
+from lspi._utils.arrays import Array, BoolArray
+from lspi.data.roles import Roles
+from lspi.policies.base import Policy, as_policy
 
 
 class SidePolicy(Policy):

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lspi.arrays import BoolArray, FloatArray, IntArray, bounded, count
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray
+from lspi._utils.checks import check_int, check_number
+from lspi._utils.intervals import Estimate, mean_interval, rate_interval
+from lspi._utils.progress import progress_bar
 from lspi.episodes.matches import open_match
 from lspi.episodes.source import Outcome, Request
-from lspi.intervals import Estimate, mean_interval, rate_interval
-from lspi.progress import progress_bar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +86,7 @@ def evaluate(
     `info["is_success"]`. In a game the agent plays `side`, and an `opponent` the other; the returns
     are the agent's side's.
     """
-    episodes = count("episodes", episodes)
+    episodes = check_int("episodes", episodes)
     with (
         open_match(agent, env, max_episode_steps, opponent, side) as (source, policy),
         progress_bar(progress, "evaluate", "steps") as advance,
@@ -93,7 +94,7 @@ def evaluate(
         known = (getattr(agent, "gamma_", None), source.metadata.get("gamma"))
         # Both sides of a match are scored alike, whatever each was fitted with.
         candidates = (gamma, *(known if opponent is None else known[::-1]), 1.0)
-        gamma = bounded("gamma", next(g for g in candidates if g is not None), 0, 1)
+        gamma = check_number("gamma", next(g for g in candidates if g is not None), 0, 1)
         request = Request(policy, episodes, seed=seed, options=options, report_steps=advance)
         if (totals := source.compiled(request, gamma)) is not None:
             return Evaluation(*totals[1:], None, gamma)

@@ -7,12 +7,13 @@ import numpy as np
 from gymnasium import spaces
 from numpy.random import Generator
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, bounded, count
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.checks import check_int, check_number
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.classic import EnvSimulator
 from lspi.envs.inspection import make, require_simulator, simulator_of
-from lspi.policies import Policy, Predictor, as_policy
-from lspi.simulator import Simulator
+from lspi.envs.simulator import Simulator
+from lspi.policies.base import Policy, Predictor, as_policy
 
 MAX_ACTIONS = 4096
 _BATCH_ROWS = 65_536
@@ -65,8 +66,8 @@ class Rollouts:
     """Simulator steps taken so far."""
 
     def __post_init__(self) -> None:
-        count("horizon", self.horizon)
-        self.gamma = 1.0 if self.average_reward else bounded("gamma", self.gamma, 0, 1)
+        check_int("horizon", self.horizon)
+        self.gamma = 1.0 if self.average_reward else check_number("gamma", self.gamma, 0, 1)
         self.sizes = choices(self.simulator.action_space)[1]
         if np.log(self.sizes).sum() > np.log(MAX_ACTIONS):
             raise ValueError(
@@ -185,7 +186,7 @@ class RolloutPolicy(Predictor):
             simulator, horizon, 1.0 if gamma is None else gamma, average_reward
         )
         self._policy = as_policy(policy, simulator.observation_space, simulator.action_space)
-        self._repeats, self._rng = count("rollouts", rollouts), np.random.default_rng(seed)
+        self._repeats, self._rng = check_int("rollouts", rollouts), np.random.default_rng(seed)
 
     def q_values(self, states: Any, rng: Generator | None = None) -> FloatArray:
         """(states, actions): mean returns, NaN where illegal."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lspi.evaluation import Evaluation, evaluate
+from lspi.episodes.evaluation import Evaluation, evaluate
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,10 +12,10 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 from numpy.random import Generator
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, floats, refuse_rows
-from lspi.compiled import kernel
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, refuse_rows
+from lspi._utils.compiled import kernel
 from lspi.data.spaces import choices, flatten_rows, is_discrete, is_structured
-from lspi.simulator import Totals
+from lspi.envs.simulator import Totals
 
 
 class Policy(ABC):

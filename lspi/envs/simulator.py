@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 
-from lspi.arrays import Array, BoolArray, FloatArray, IntArray, numbers
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, numbers
 
 if TYPE_CHECKING:
     from lspi.data.mirror import Mirror

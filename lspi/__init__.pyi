@@ -1,0 +1,32 @@
+from . import agents as agents
+from . import animation as animation
+from . import features as features
+from . import planning as planning
+from . import plots as plots
+from . import recipes as recipes
+from . import solvers as solvers
+from . import wrappers as wrappers
+from .agents.selection import select as select
+from .comparison import compare as compare
+from .data.chunks import Chunks as Chunks
+from .data.dataset import Dataset as Dataset
+from .data.mirror import Mirror as Mirror
+from .envs.classic import EnvSimulator as EnvSimulator
+from .envs.simulator import Part as Part
+from .envs.simulator import Simulator as Simulator
+from .envs.simulator import Step as Step
+from .episodes.collection import collect as collect
+from .episodes.evaluation import Evaluation as Evaluation
+from .episodes.evaluation import evaluate as evaluate
+from .episodes.outcomes import exact_transitions as exact_transitions
+from .episodes.rollouts import RolloutPolicy as RolloutPolicy
+from .episodes.tournaments import tournament as tournament
+from .offline.estimation import estimate_value as estimate_value
+from .planning import Model as Model
+from .planning import exploitability as exploitability
+from .planning import solve as solve
+from .policies.base import Batched as Batched
+from .recipes import recipe as recipe
+from .storage.loading import load as load
+
+__version__: str

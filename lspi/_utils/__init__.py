@@ -1,0 +1,1 @@
+"""Checks, compilation, threads and seeds."""

@@ -1,0 +1,28 @@
+"""The types that a file may name. Nothing else is ever built from one."""
+
+from importlib import import_module
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=type)
+
+SAVED_TYPES: dict[str, type] = {}
+_PACKAGES = ("lspi.data.dataset", "lspi.agents", "lspi.planning")
+"""Importing these registers every type. The cheapest come first."""
+
+
+def saved_type(kind: T) -> T:
+    """Let files hold this class, under its name, which must then never change.
+
+    A dataclass is saved by its fields. Any other class needs `to_saved` and `from_saved`.
+    """
+    SAVED_TYPES[kind.__name__] = kind
+    return kind
+
+
+def type_named(name: str) -> Any:
+    for package in _PACKAGES:
+        if name not in SAVED_TYPES:
+            import_module(package)
+    if name not in SAVED_TYPES:
+        raise ValueError(f"it holds a {name!r}, which this release does not know")
+    return SAVED_TYPES[name]
