@@ -7,9 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
 from lspi.data.dataset import Dataset
+from lspi.data.joining import chunk_paths
 
 
 class ChunkWriter:
@@ -26,16 +25,28 @@ class ChunkWriter:
 
 
 class Chunks:
-    """The `.lspi` files now in a folder, in order of name. Iterating loads one at a time."""
+    """The `.lspi` files now in a folder, in order of name. Iterating loads one at a time.
+
+    Parameters
+    ----------
+    folder
+        Where a recorder or `Chunks.write` put the files.
+    """
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self.paths = sorted(Path(folder).absolute().glob("*.lspi"))
-        if not self.paths:
-            raise ValueError(f"the dataset is empty: {folder} holds no .lspi files")
+        self.paths = chunk_paths(folder)
 
     @classmethod
     def write(cls, folder: str | PathLike[str], datasets: Iterable[Dataset]) -> Self:
-        """Add each dataset to the folder as a chunk. No episode continues into the next."""
+        """Add each dataset to the folder as a chunk. No episode continues into the next.
+
+        Parameters
+        ----------
+        folder
+            Where the files go. It is created if need be, and files already there are kept.
+        datasets
+            The chunks. A generator keeps only one in memory at a time.
+        """
         for dataset in datasets:
             ChunkWriter(folder).write(dataset)
         return cls(folder)
@@ -45,17 +56,4 @@ class Chunks:
 
     def load(self) -> Dataset:
         """All of it in memory, with the episodes that span a recorder's chunks joined again."""
-        parts, keys = list(self), []
-        runs = np.unique(
-            [path.name.rpartition("-")[0] or path.name for path in self.paths], return_inverse=True
-        )[1]
-        for number, (run, part) in enumerate(zip(runs, parts, strict=True)):
-            if part.episode_ids is not None and part.metadata.get("streamed"):
-                key = np.broadcast_arrays(run, 0, part.episode_ids)
-            else:
-                key = np.broadcast_arrays(run, number, part.episode_numbers())
-            keys.append(np.column_stack(key))
-        episodes = np.unique(np.vstack(keys), axis=0, return_inverse=True)[1].ravel()
-        whole = Dataset.concatenate(parts).replace(episode_ids=episodes)
-        whole.metadata.pop("streamed", None)
-        return whole[np.argsort(episodes, kind="stable")]
+        return Dataset._from_chunks(self.paths)

@@ -1,38 +1,71 @@
 """A batch of transitions."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_number
 from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns
-from lspi.data.joining import joined_fields
+from lspi.data.exchange import d4rl, minari, sb3
+from lspi.data.joining import chunk_paths, episodes_across, joined_fields
 from lspi.data.mirror import Mirror
-from lspi.data.schema import Schema
+from lspi.data.schema import AGENT_KEYS, Schema
 from lspi.storage import archive
 from lspi.storage.registry import saved_type
 
 _ONE_ACTION: Space[Any] = spaces.Discrete(1)
 
-
-def _exchange(name: str) -> Any:
-    """Imported on first use, since each needs a large or optional library."""
-    return import_module(f"lspi.data.exchange.{name}")
+Rows: TypeAlias = ArrayLike | Sequence[Any] | Mapping[str, Any]
+"""An array or, for a Dict or Tuple space, a list of its values or a vector env's batch."""
+Names: TypeAlias = str | Sequence[str] | None
 
 
 @saved_type
 class Dataset:
     """Transitions in arrays, one row each, checked once and then read-only.
 
-    `terminated` marks true endings, after which nothing more is earned. `truncated` marks episodes
-    cut short, say by a time limit. The optional fields are described in docs/data.md. Without
-    `action_space`, the actions are taken to run from 0 to the largest one present.
+    Parameters
+    ----------
+    observations
+        What was seen before each action.
+    actions
+        The action taken. Several agents have a column each.
+    rewards
+        What each action earned. In a game it is what the maximising side earned.
+    next_observations
+        What was seen after each action.
+    terminated
+        True at a true ending, after which nothing more is earned.
+    truncated
+        True where an episode was cut short, say by a time limit.
+    action_space
+        The Gymnasium space of the actions. Without it, they run from 0 to the largest present.
+    observation_space
+        The Gymnasium space of the observations. Dict and Tuple observations need it.
+    action_masks
+        A column for each action, true where that action was legal.
+    next_action_masks
+        The same for the next observation.
+    weights
+        How much each row counts. None may be negative.
+    episode_ids
+        A whole number for each row's episode. Without them, the two flags divide the episodes.
+    states
+        The simulator's state before each step.
+    agent_rewards
+        What each of several agents was paid, in a column each.
+    local_rewards
+        Each agent's own part of a team's reward, in a column each.
+    metadata
+        Facts about the data, such as `gamma` and `env_id`, and any keys of your own.
+    copy
+        Pass False to share the arrays, if you will leave them alone.
     """
 
     observations: Array
@@ -55,29 +88,29 @@ class Dataset:
 
     def __init__(
         self,
-        observations: Any,
-        actions: Any,
-        rewards: Any,
-        next_observations: Any,
-        terminated: Any,
-        truncated: Any = None,
+        observations: Rows,
+        actions: Rows,
+        rewards: ArrayLike,
+        next_observations: Rows,
+        terminated: ArrayLike,
+        truncated: ArrayLike | None = None,
         *,
         action_space: Space[Any] | None = None,
         observation_space: Space[Any] | None = None,
-        action_masks: Any = None,
-        next_action_masks: Any = None,
-        weights: Any = None,
-        episode_ids: Any = None,
-        states: Any = None,
-        agent_rewards: Any = None,
-        local_rewards: Any = None,
+        action_masks: ArrayLike | None = None,
+        next_action_masks: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        episode_ids: ArrayLike | None = None,
+        states: ArrayLike | None = None,
+        agent_rewards: ArrayLike | None = None,
+        local_rewards: ArrayLike | None = None,
         metadata: Mapping[str, Any] | None = None,
         copy: bool = True,
     ) -> None:
         arguments = locals()
         given = {name: arguments[name] for name in REQUIRED + OPTIONAL}
         columns, space = checked_columns(given, observation_space, action_space)
-        if copy:  # Otherwise the caller promises to leave its arrays alone.
+        if copy:
             columns = {name: values.copy() for name, values in columns.items()}
         metadata = dict(metadata or {})
         if metadata.get("gamma") is not None:
@@ -138,54 +171,203 @@ class Dataset:
         return dataset
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write it atomically. `Dataset.load` and `lspi.load` open it."""
+        """Write it atomically. `Dataset.load` and `lspi.load` open it.
+
+        Parameters
+        ----------
+        path
+            The file to write, which usually ends in `.lspi`.
+        """
         archive.write(path, self)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """A saved dataset, or all of a folder of chunks."""
+        """A saved dataset, or all of a folder of chunks.
+
+        Parameters
+        ----------
+        path
+            The file or the folder.
+        """
         if Path(path).is_dir():
-            return import_module("lspi.data.chunks").Chunks(path).load()
+            return cls._from_chunks(chunk_paths(path))
         return archive.read(path, expected="Dataset")
 
-    @staticmethod
-    def from_table(source: Any, **options: Any) -> "Dataset":
-        """From a CSV, TSV or Parquet file, or a data frame. See docs/exchange.md for `options`."""
-        return _exchange("tables").from_table(source, **options)
+    @classmethod
+    def _from_chunks(cls, paths: Sequence[Path]) -> Self:
+        parts = [cls.load(path) for path in paths]
+        episodes = episodes_across(paths, parts)
+        whole = cls.from_saved(joined_fields(parts) | {"episode_ids": episodes})
+        whole.metadata.pop("streamed", None)
+        return whole[np.argsort(episodes, kind="stable")]
+
+    @classmethod
+    def from_table(
+        cls,
+        source: str | PathLike[str] | Any,
+        *,
+        observations: Names = None,
+        action: Names = None,
+        reward: str | None = None,
+        next_observations: Names = None,
+        terminated: str | bool | None = None,
+        truncated: str | None = None,
+        done: str | None = None,
+        episode: str | None = None,
+        step: str | None = None,
+        weight: str | None = None,
+        done_means: str | None = None,
+        action_names: Sequence[str] | None = None,
+        gamma: float | None = None,
+        maximisers: Sequence[str] | None = None,
+        decimal: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """Read a table. Columns with the usual names, as in docs/exchange.md, need no argument.
+
+        Parameters
+        ----------
+        source
+            A CSV, TSV or Parquet file, a data frame, or a dict of columns.
+        observations
+            The columns that were seen before each action.
+        action
+            The column of actions, or one column for each agent.
+        reward
+            The column of rewards.
+        next_observations
+            The columns seen after each action. Without them, each row leads to the next.
+        terminated
+            The column that marks true endings, or False if there are none.
+        truncated
+            The column that marks episodes cut short.
+        done
+            A column that marks both kinds of ending.
+        episode
+            The column that tells episodes apart.
+        step
+            The column that orders an episode's rows.
+        weight
+            The column that says how much each row counts.
+        done_means
+            Whether `done` means "terminated" or "truncated", if no other column tells.
+        action_names
+            Every action, in the order in which to number them.
+        gamma
+            The discount factor, for agents that are given none.
+        maximisers
+            In a game, the agents that earn the reward. The others pay it.
+        decimal
+            The decimal mark, "." or ",", where the cells leave it in doubt.
+        encoding
+            The encoding of a text file.
+        """
+        from lspi.data.exchange import tables  # Only now, since Arrow is slow to load.
+
+        named = {
+            "observations": observations, "actions": action, "rewards": reward, "done": done,
+            "next_observations": next_observations, "terminated": terminated,
+            "truncated": truncated, "episode_ids": episode, "step": step, "weights": weight,
+        }  # fmt: skip
+        stated = done_means, action_names, gamma, maximisers, decimal, encoding
+        return cls(**tables.from_table(source, named, *stated), copy=False)
 
     def to_table(self, path: str | PathLike[str] | None = None) -> Any:
-        """An Arrow table, whose `to_pandas()` is a frame. It is also written to any `path`."""
-        return _exchange("tables").to_table(self, path)
+        """An Arrow table, whose `to_pandas()` is a frame.
 
-    @staticmethod
-    def from_d4rl(arrays: Mapping[str, Any], **options: Any) -> "Dataset":
-        """From D4RL's or d3rlpy's arrays, by their names. `options` go to `Dataset`."""
-        return _exchange("d4rl").from_d4rl(arrays, **options)
+        Parameters
+        ----------
+        path
+            A file to write it to as well. The suffix chooses the format.
+        """
+        from lspi.data.exchange import tables
+
+        return tables.to_table(self, path)
+
+    @classmethod
+    def from_d4rl(
+        cls,
+        arrays: Mapping[str, ArrayLike],
+        *,
+        action_space: Space[Any] | None = None,
+        observation_space: Space[Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Read the arrays of D4RL or d3rlpy. `replace` adds any other field afterwards.
+
+        Parameters
+        ----------
+        arrays
+            `observations`, `actions`, `rewards` and `terminals`, and perhaps `timeouts` and
+            `next_observations`. Without the last, each row leads to the next.
+        action_space
+            The Gymnasium space of the actions. Continuous actions need it.
+        observation_space
+            The Gymnasium space of the observations.
+        metadata
+            Facts about the data, such as `gamma`.
+        """
+        fields = d4rl.from_d4rl(arrays, metadata)
+        return cls(**fields, action_space=action_space, observation_space=observation_space)
 
     def to_d4rl(self) -> dict[str, Array]:
         """D4RL's arrays, episode by episode."""
-        return _exchange("d4rl").to_d4rl(self)
+        return d4rl.to_d4rl(self)
 
-    @staticmethod
-    def from_minari(source: Any) -> "Dataset":
-        """From a Minari dataset, or the id of a local one."""
-        return _exchange("minari").from_minari(source)
+    @classmethod
+    def from_minari(cls, source: str | Any) -> Self:
+        """Read a Minari dataset.
+
+        Parameters
+        ----------
+        source
+            The dataset, or the id of a local one.
+        """
+        return cls(**minari.from_minari(source), copy=False)
 
     def to_minari(self, dataset_id: str, **details: Any) -> Any:
-        """Create a local Minari dataset. `details`, such as `author`, go to Minari."""
-        return _exchange("minari").to_minari(self, dataset_id, **details)
+        """Create a local Minari dataset, and return it.
 
-    @staticmethod
-    def from_sb3(replay_buffer: Any, *, done_means: str | None = None) -> "Dataset":
-        """From an SB3 replay buffer, or a model that has one."""
-        return _exchange("sb3").from_sb3(replay_buffer, done_means)
+        Parameters
+        ----------
+        dataset_id
+            Its id, such as "rides-v0".
+        **details
+            Arguments of Minari's `create_dataset_from_buffers`, such as `author`.
+        """
+        return minari.to_minari(self, dataset_id, **details)
+
+    @classmethod
+    def from_sb3(cls, replay_buffer: Any, *, done_means: str | None = None) -> Self:
+        """Read a Stable-Baselines3 replay buffer.
+
+        Parameters
+        ----------
+        replay_buffer
+            The buffer, or a model that has one.
+        done_means
+            Whether an ending means "terminated" or "truncated", if the buffer did not note it.
+        """
+        return cls(**sb3.from_sb3(replay_buffer, done_means), copy=False)
 
     def to_sb3(self, replay_buffer: Any) -> None:
-        """Add these rows to an SB3 replay buffer, or a model's."""
-        _exchange("sb3").to_sb3(self, replay_buffer)
+        """Add these rows to a Stable-Baselines3 replay buffer.
+
+        Parameters
+        ----------
+        replay_buffer
+            The buffer, or a model that has one. It must have room for them.
+        """
+        sb3.to_sb3(self, replay_buffer)
 
     def replace(self, **changes: Any) -> Self:
-        """A dataset with these fields changed; None removes an optional one."""
+        """A dataset with these fields changed.
+
+        Parameters
+        ----------
+        **changes
+            New values for any arguments of `Dataset`. None removes an optional field.
+        """
         if "action_space" in changes or ("actions" in changes and not self._action_space_given):
             changes.setdefault("action_space", None)
             changes["action_space_given"] = changes["action_space"] is not None
@@ -196,13 +378,19 @@ class Dataset:
         return len(self) if self.weights is None else float(self.weights.sum())
 
     def discounts(self, gamma: float) -> FloatArray:
-        """γ per transition: zero after a true ending. A time limit is not an ending."""
+        """γ per transition: zero after a true ending. A time limit is not an ending.
+
+        Parameters
+        ----------
+        gamma
+            The discount factor.
+        """
         return np.where(self.terminated, 0.0, gamma)
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: ArrayLike | slice) -> Self:
         """The rows picked by an index, a slice, a list of indices or a mask."""
-        if np.ndim(rows) == 0 and not isinstance(rows, slice):
-            rows = [rows]
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(rows) if np.size(rows) else slice(0)
         columns = {name: values[rows] for name, values in self.columns.items()}
         if columns["rewards"].ndim != 1 or not len(columns["rewards"]):
             raise ValueError("the selection is empty, or is not a list of rows")
@@ -216,20 +404,32 @@ class Dataset:
         return part
 
     def parts(self, rows: int) -> Iterator[tuple[slice, Self]]:
-        """Consecutive stretches of at most that many rows, each with its place."""
+        """Consecutive stretches of at most that many rows, each with its place.
+
+        Parameters
+        ----------
+        rows
+            The most rows that a stretch may have.
+        """
         for first in range(0, len(self), rows):
             place = slice(first, first + rows)
             yield place, self if len(self) <= rows else self[place]
 
     def without_choices(self) -> Self:
         """The same transitions with one action, whose Q is then the data's own policy's V."""
-        metadata = {k: v for k, v in self.metadata.items() if k not in ("agents", "maximisers")}
+        metadata = {k: v for k, v in self.metadata.items() if k not in AGENT_KEYS}
         only = {"actions": np.zeros(len(self), np.int64), "action_space": _ONE_ACTION}
         masks = dict.fromkeys(["action_masks", "next_action_masks"])
         return self._unchecked(only | masks | {"metadata": metadata})
 
     def observing(self, columns: IntArray) -> Self:
-        """The same transitions, seen through those columns of the flattened observation."""
+        """The same transitions, seen through those columns of the flattened observation.
+
+        Parameters
+        ----------
+        columns
+            The positions to keep, counted from 0.
+        """
         size = self.observations[0].size
         if not len(columns) or columns.min() < 0 or columns.max() >= size:
             raise ValueError(f"columns {columns} are not among an observation's {size}")
@@ -258,7 +458,15 @@ class Dataset:
         return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     def split(self, fraction: float = 0.8, *, seed: int | None = None) -> tuple[Self, Self]:
-        """A random `fraction` of the episodes, and the rest. No episode is divided."""
+        """A random `fraction` of the episodes, and the rest. No episode is divided.
+
+        Parameters
+        ----------
+        fraction
+            The share of the episodes that the first part gets.
+        seed
+            Makes the split repeatable.
+        """
         numbers = self.episode_numbers()
         total = int(numbers.max()) + 1
         taken = round(check_number("fraction", fraction, 0, 1) * total)
@@ -269,16 +477,27 @@ class Dataset:
 
     @classmethod
     def concatenate(cls, datasets: Iterable["Dataset"]) -> Self:
-        """All their rows, with episodes kept apart. Metadata they disagree on is left out."""
+        """All their rows, with episodes kept apart. Metadata they disagree on is left out.
+
+        Parameters
+        ----------
+        datasets
+            The datasets to join, in order.
+        """
         return cls.from_saved(joined_fields(list(datasets)))
 
     def __add__(self, other: "Dataset") -> Self:
         return self.concatenate([self, other])
 
     def mirrored(self, mirror: Mirror | None = None) -> Self:
-        """These rows, then their mirror images. The default mirror is the recorded env's.
+        """These rows, then their mirror images.
 
         The result has no `states`, since a mirror describes observations only.
+
+        Parameters
+        ----------
+        mirror
+            The symmetry. The default is that of the recorded env.
         """
         mirror = mirror or self.metadata.get("mirror")
         if not isinstance(mirror, Mirror):

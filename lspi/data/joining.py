@@ -1,18 +1,40 @@
 """What the concatenation of several datasets holds."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi._utils.arrays import Array
+from lspi._utils.arrays import Array, IntArray
+from lspi.data.schema import LAYOUT_KEYS
 from lspi.data.spaces import choices, is_discrete
-
-if TYPE_CHECKING:
-    from lspi.data.dataset import Dataset
+from lspi.data.transitions import Fields, Transitions
 
 
-def joined_fields(parts: list["Dataset"]) -> dict[str, Any]:
+def chunk_paths(folder: str | PathLike[str]) -> list[Path]:
+    paths = sorted(Path(folder).absolute().glob("*.lspi"))
+    if not paths:
+        raise ValueError(f"the dataset is empty: {folder} holds no .lspi files")
+    return paths
+
+
+def episodes_across(paths: Sequence[Path], parts: Sequence[Transitions]) -> IntArray:
+    """Each row's episode. Only within one recorder's run does an episode span several chunks."""
+    names = [path.name.rpartition("-")[0] or path.name for path in paths]
+    runs, keys = np.unique(names, return_inverse=True)[1], []
+    for number, (run, part) in enumerate(zip(runs, parts, strict=True)):
+        if part.episode_ids is not None and part.metadata.get("streamed"):
+            key = np.broadcast_arrays(run, 0, part.episode_ids)
+        else:
+            key = np.broadcast_arrays(run, number, part.episode_numbers())
+        keys.append(np.column_stack(key))
+    return np.unique(np.vstack(keys), axis=0, return_inverse=True)[1].ravel()
+
+
+def joined_fields(parts: Sequence[Transitions]) -> Fields:
     if not parts:
         raise ValueError("there are no datasets to concatenate")
     fields = _shared_settings(parts)
@@ -24,7 +46,7 @@ def joined_fields(parts: list["Dataset"]) -> dict[str, Any]:
     return fields
 
 
-def _joined_column(name: str, parts: list["Dataset"], action_space: Space[Any]) -> Array:
+def _joined_column(name: str, parts: Sequence[Transitions], action_space: Space[Any]) -> Array:
     pieces = []
     for number, part in enumerate(parts):
         values = getattr(part, name)
@@ -55,7 +77,7 @@ def _only(name: str, values: list[Any]) -> Any:
     return stated[0] if stated else None
 
 
-def _shared_settings(parts: list["Dataset"]) -> dict[str, Any]:
+def _shared_settings(parts: Sequence[Transitions]) -> dict[str, Any]:
     given = _only("action_space", [p.action_space for p in parts if p._action_space_given])
     widest = parts[0].action_space
     if given is None and is_discrete(widest):
@@ -65,7 +87,7 @@ def _shared_settings(parts: list["Dataset"]) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     for key in dict.fromkeys(key for part in parts for key in part.metadata):
         values = [part.metadata[key] for part in parts if key in part.metadata]
-        if key in ("agents", "maximisers", "action_names", "observation_columns"):
+        if key in LAYOUT_KEYS:
             metadata[key] = _only(key, values)
         elif all(_same(value, values[0]) for value in values):
             metadata[key] = values[0]

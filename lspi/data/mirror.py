@@ -1,30 +1,39 @@
 """A domain's left-right symmetry, which turns each sample into a second one."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, integers, numbers
 from lspi.storage.registry import saved_type
 
 
 @saved_type
-@dataclass(eq=False)
+@dataclass(eq=False, init=False)
 class Mirror:
     """The mirror image of an observation is `offsets + signs * observation`.
 
-    `actions[i]` is the image of the i-th action, both counted from 0. Rewards stay as they are.
+    Rewards stay as they are.
+
+    Parameters
+    ----------
+    signs
+        1 or -1 for each number of an observation, or one sign for all.
+    actions
+        `actions[i]` is the image of the i-th action, both counted from 0.
+    offsets
+        What is added to each number after its sign is applied.
     """
 
-    signs: Any
-    actions: Any
-    offsets: Any = 0
+    signs: Array
+    actions: Array
+    offsets: Array
 
-    def __post_init__(self) -> None:
-        self.signs = integers("signs", self.signs)
-        self.actions = integers("actions", self.actions)
-        self.offsets = numbers("offsets", self.offsets)
+    def __init__(self, signs: ArrayLike, actions: ArrayLike, offsets: ArrayLike = 0) -> None:
+        self.signs = integers("signs", signs)
+        self.actions = integers("actions", actions)
+        self.offsets = numbers("offsets", offsets)
         if np.any(np.abs(self.signs) != 1):
             raise ValueError(f"signs must each be 1 or -1, not {self.signs}")
         order = np.arange(self.actions.size)
@@ -39,6 +48,13 @@ class Mirror:
         )
 
     def reflect(self, observations: Array) -> Array:
+        """The mirror images of a batch.
+
+        Parameters
+        ----------
+        observations
+            One observation a row.
+        """
         for name, values in (("signs", self.signs), ("offsets", self.offsets)):
             if values.size > 1 and values.shape != observations.shape[1:]:
                 raise ValueError(

@@ -15,6 +15,10 @@ from lspi.data.roles import Roles
 from lspi.data.spaces import all_can_act, choices, joint_masks, members, observation_batch
 from lspi.storage.registry import saved_type
 
+AGENT_KEYS = ("agents", "maximisers")
+LAYOUT_KEYS = (*AGENT_KEYS, "action_names", "observation_columns")
+"""The keys of `metadata` without which the arrays would mean something else."""
+
 
 class Column(NamedTuple):
     """One observed column of a table."""

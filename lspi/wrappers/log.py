@@ -144,6 +144,13 @@ class Recording:
             self._log.clear()
 
     def close(self, **options: Any) -> None:
+        """Write the last rows, if there is a folder, and close the env.
+
+        Parameters
+        ----------
+        **options
+            Passed to the env's own `close`.
+        """
         try:
             self.flush()
         finally:

@@ -1,10 +1,12 @@
 """Recording a PettingZoo parallel env."""
 
 from collections.abc import Callable, Collection, Sequence
+from os import PathLike
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from lspi._utils.arrays import Array
@@ -24,19 +26,30 @@ def _same(first: Any, second: Any) -> bool:
 class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
     """Keeps joint transitions in `dataset`, with an action column for each agent.
 
-    Observations are `env.state()`, or all agents' own, joined. `rewards` is the mean over
-    `maximisers`, or `reward(rewards_dict)` if that is given. Unless they or the env say who
-    maximises, two agents whose rewards are always opposite are opponents, the first maximising,
-    and any others are a team.
+    Observations are `env.state()`, or all agents' own, joined.
+
+    Parameters
+    ----------
+    env
+        The PettingZoo parallel env to record.
+    maximisers
+        The agents on the maximising side. Unless this or the env says, two agents whose rewards are
+        always opposite are opponents, the first maximising, and any others are a team.
+    reward
+        Turns the dict of all agents' rewards into one. The default is the maximisers' mean.
+    folder
+        If given, the rows are streamed to files there instead of being kept in memory.
+    chunk_rows
+        About how many rows each of those files holds.
     """
 
     def __init__(
         self,
-        env: Any,
+        env: ParallelEnv[Any, Any, Any],
         maximisers: str | Sequence[Any] | None = None,
         reward: Callable[[dict[Any, float]], float] | None = None,
         *,
-        folder: Any = None,
+        folder: str | PathLike[str] | None = None,
         chunk_rows: int = FILE_ROWS,
     ) -> None:
         BaseParallelWrapper.__init__(self, env)

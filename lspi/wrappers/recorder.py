@@ -1,6 +1,7 @@
 """Recording a Gymnasium env."""
 
 from collections.abc import Collection
+from os import PathLike
 from typing import Any
 
 import gymnasium as gym
@@ -30,11 +31,24 @@ class Recorder(Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConst
     """Passes everything through unchanged, and keeps the transitions in `dataset`.
 
     It records what the wrappers inside it produce. A reset marks an unfinished episode as
-    truncated. With a `folder`, about every `chunk_rows` rows go to a new file there.
+    truncated.
+
+    Parameters
+    ----------
+    env
+        The Gymnasium env to record.
+    folder
+        If given, the rows are streamed to files there instead of being kept in memory.
+    chunk_rows
+        About how many rows each of those files holds.
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], *, folder: Any = None, chunk_rows: int = FILE_ROWS
+        self,
+        env: gym.Env[Any, Any],
+        *,
+        folder: str | PathLike[str] | None = None,
+        chunk_rows: int = FILE_ROWS,
     ) -> None:
         if not isinstance(env, gym.Env):
             raise TypeError(

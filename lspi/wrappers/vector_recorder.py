@@ -1,6 +1,7 @@
 """Recording a Gymnasium vector env, in any autoreset mode."""
 
 from collections.abc import Collection
+from os import PathLike
 from typing import Any
 
 import gymnasium as gym
@@ -50,10 +51,23 @@ class VectorRecorder(Recording, VectorWrapper):
 
     In SAME_STEP mode each env must return a new observation array from `reset`, as Gymnasium
     requires. Otherwise the vector env overwrites the final observation before anything can see it.
+
+    Parameters
+    ----------
+    env
+        The Gymnasium vector env to record.
+    folder
+        If given, the rows are streamed to files there instead of being kept in memory.
+    chunk_rows
+        About how many rows each of those files holds.
     """
 
     def __init__(
-        self, env: VectorEnv[Any, Any, Any], *, folder: Any = None, chunk_rows: int = FILE_ROWS
+        self,
+        env: VectorEnv[Any, Any, Any],
+        *,
+        folder: str | PathLike[str] | None = None,
+        chunk_rows: int = FILE_ROWS,
     ) -> None:
         VectorWrapper.__init__(self, env)
         row_shape(env.single_observation_space)

@@ -7,11 +7,11 @@ import numpy as np
 
 from lspi._utils.arrays import Array, flags, numbers
 from lspi.data.columns import common_length
-from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import chained
+from lspi.data.transitions import Fields, Transitions
 
 
-def from_d4rl(arrays: Mapping[str, Any], **options: Any) -> Dataset:
+def from_d4rl(arrays: Mapping[str, Any], metadata: Mapping[str, Any] | None) -> Fields:
     if missing := [
         key for key in ("observations", "actions", "rewards", "terminals") if key not in arrays
     ]:
@@ -26,11 +26,11 @@ def from_d4rl(arrays: Mapping[str, Any], **options: Any) -> Dataset:
     common_length(columns)
     if "next_observations" not in columns:
         columns, unused = chained(columns)
-        options["metadata"] = {**(options.get("metadata") or {}), "unused_rows": unused}
-    return Dataset(**columns, **options)
+        metadata = {**(metadata or {}), "unused_rows": unused}
+    return columns | {"metadata": metadata}
 
 
-def to_d4rl(dataset: Dataset) -> dict[str, Array]:
+def to_d4rl(dataset: Transitions) -> dict[str, Array]:
     """Episode by episode, each marked at its end. d3rlpy allows no row both flags."""
     episodes = dataset.episode_numbers()
     data = dataset[order := np.argsort(episodes, kind="stable")]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lspi.data.dataset import Dataset
 from lspi.data.spaces import as_batch, flatten_rows
+from lspi.data.transitions import Fields, Transitions
 
 
 def _minari() -> Any:
@@ -18,7 +18,7 @@ def _minari() -> Any:
     return minari
 
 
-def from_minari(source: Any) -> Dataset:
+def from_minari(source: Any) -> Fields:
     source = _minari().load_dataset(source) if isinstance(source, str) else source
     observation_space, action_space = source.observation_space, source.action_space
     parts: list[dict[str, Any]] = []
@@ -52,16 +52,14 @@ def from_minari(source: Any) -> Dataset:
         name: np.concatenate([part[name] for part in parts]) for name in parts[0]
     }
     spec = getattr(source, "env_spec", None)
-    return Dataset(
-        **columns,
-        observation_space=observation_space,
-        action_space=action_space,
-        metadata={} if spec is None else {"minari_env_id": spec.id},
-        copy=False,
-    )
+    return columns | {
+        "observation_space": observation_space,
+        "action_space": action_space,
+        "metadata": {} if spec is None else {"minari_env_id": spec.id},
+    }
 
 
-def to_minari(dataset: Dataset, dataset_id: str, **details: Any) -> Any:
+def to_minari(dataset: Transitions, dataset_id: str, **details: Any) -> Any:
     minari = _minari()
     if dataset.weights is not None and np.ptp(dataset.weights):
         raise ValueError("Minari has no sample weights: drop them with replace(weights=None)")

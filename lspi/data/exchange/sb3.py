@@ -6,12 +6,12 @@ import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import Array
-from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import endings
 from lspi.data.spaces import as_batch, flatten_rows
+from lspi.data.transitions import Fields, Transitions
 
 
-def from_sb3(buffer: Any, done_means: str | None = None) -> Dataset:
+def from_sb3(buffer: Any, done_means: str | None = None) -> Fields:
     buffer = getattr(buffer, "replay_buffer", buffer)
     if not hasattr(buffer, "optimize_memory_usage"):
         raise TypeError(f"expected an SB3 replay buffer, not {type(buffer).__name__}")
@@ -36,21 +36,18 @@ def from_sb3(buffer: Any, done_means: str | None = None) -> Dataset:
         flags = endings(done, done_means, "without handle_timeout_termination, a buffer's `done`")
     breaks = done.copy()
     breaks[len(slots) - 1 :: len(slots)] = True
-    return Dataset(
-        by_env(buffer.observations, buffer.observation_space),
-        by_env(buffer.actions, buffer.action_space),
-        by_env(buffer.rewards),
-        by_env(buffer.next_observations, buffer.observation_space),
-        flags["terminated"],
-        flags["truncated"],
-        episode_ids=np.cumsum(breaks) - breaks,
-        observation_space=buffer.observation_space,
-        action_space=buffer.action_space,
-        copy=False,
-    )
+    return flags | {
+        "observations": by_env(buffer.observations, buffer.observation_space),
+        "actions": by_env(buffer.actions, buffer.action_space),
+        "rewards": by_env(buffer.rewards),
+        "next_observations": by_env(buffer.next_observations, buffer.observation_space),
+        "episode_ids": np.cumsum(breaks) - breaks,
+        "observation_space": buffer.observation_space,
+        "action_space": buffer.action_space,
+    }
 
 
-def to_sb3(dataset: Dataset, buffer: Any) -> None:
+def to_sb3(dataset: Transitions, buffer: Any) -> None:
     buffer = getattr(buffer, "replay_buffer", buffer)
     copies, space = buffer.n_envs, buffer.observation_space
     room = 0 if buffer.full else (buffer.buffer_size - buffer.pos) * copies

@@ -10,9 +10,9 @@ from gymnasium import spaces
 
 from lspi._utils.arrays import Array
 from lspi._utils.checks import check_choice
-from lspi.data.dataset import Dataset
 from lspi.data.exchange.sheets import Sheet, plain, write_table
 from lspi.data.exchange.steps import chained, endings
+from lspi.data.transitions import Fields, Transitions
 
 # For each field, what its column is called, or what its columns' names begin with. The first is
 # the one written.
@@ -129,30 +129,16 @@ def _flags(
 
 def from_table(
     source: Any,
-    *,
-    observations: Any = None,
-    action: Any = None,
-    reward: Any = None,
-    next_observations: Any = None,
-    terminated: Any = None,
-    truncated: Any = None,
-    done: Any = None,
-    episode: Any = None,
-    step: Any = None,
-    weight: Any = None,
-    done_means: str | None = None,
-    action_names: Sequence[str] | None = None,
-    gamma: float | None = None,
-    maximisers: Sequence[str] | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8",
-) -> Dataset:
-    named = {
-        "observations": observations, "actions": action, "rewards": reward, "done": done,
-        "next_observations": next_observations, "terminated": terminated, "truncated": truncated,
-        "episode_ids": episode, "step": step, "weights": weight,
-    }  # fmt: skip
-    rewards = _listed(reward) if reward else _NAMES["rewards"]
+    named: dict[str, Any],
+    done_means: str | None,
+    action_names: Sequence[str] | None,
+    gamma: float | None,
+    maximisers: Sequence[str] | None,
+    decimal: str | None,
+    encoding: str,
+) -> Fields:
+    """`named` has, for each field, the columns that the user gave it."""
+    rewards = _listed(named["rewards"]) if named["rewards"] else _NAMES["rewards"]
     check_choice("decimal", decimal, [None, ".", ","])
     sheet = Sheet.read(
         source, lambda names: len(names) > 2 and any(r in names for r in rewards), encoding, decimal
@@ -204,13 +190,10 @@ def from_table(
     }
     if is_log:
         columns, metadata["unused_rows"] = chained(columns, ~idle)
-    fields: dict[str, Any] = columns
-    return Dataset(
-        **fields,
-        action_space=_action_space(columns["actions"], names),
-        metadata=metadata,
-        copy=False,
-    )
+    return columns | {
+        "action_space": _action_space(columns["actions"], names),
+        "metadata": metadata,
+    }
 
 
 def _action_space(actions: Array, names: Sequence[Any]) -> Any:
@@ -237,13 +220,13 @@ def action_columns(actions: Array, agents: Sequence[Any] | None) -> dict[str, Ar
     }
 
 
-def to_table(dataset: Dataset, path: Any = None) -> Any:
+def to_table(dataset: Transitions, path: Any = None) -> Any:
     table: dict[str, Array] = {}
     for field, values in dataset.columns.items():
         stem = _NAMES[field][0]
         if field == "actions":
-            names = dataset.metadata.get("action_names") or [None] * values[0].size
-            own = action_columns(values, dataset.metadata.get("agents"))
+            names = dataset.schema.action_names or [None] * values[0].size
+            own = action_columns(values, dataset.schema.stated_agents)
             for (name, column), known in zip(own.items(), names, strict=True):
                 table[name] = np.array(known)[column] if known else column
         elif values.ndim == 1:
