@@ -6,7 +6,6 @@ from . import plots as plots
 from . import recipes as recipes
 from . import solvers as solvers
 from . import wrappers as wrappers
-from .agents.selection import select as select
 from .comparison import compare as compare
 from .data.chunks import Chunks as Chunks
 from .data.dataset import Dataset as Dataset
@@ -21,11 +20,14 @@ from .episodes.evaluation import evaluate as evaluate
 from .episodes.outcomes import exact_transitions as exact_transitions
 from .episodes.rollouts import RolloutPolicy as RolloutPolicy
 from .episodes.tournaments import tournament as tournament
+from .offline.estimation import CoverageWarning as CoverageWarning
 from .offline.estimation import estimate_value as estimate_value
+from .offline.search import Search as Search
+from .offline.search import select as select
 from .planning import Model as Model
 from .planning import exploitability as exploitability
 from .planning import solve as solve
-from .policies.base import Batched as Batched
+from .policies.adapters import Batched as Batched
 from .recipes import recipe as recipe
 from .storage.loading import load as load
 

@@ -91,7 +91,7 @@ def answers(agent, data):
     if isinstance(agent, agents.TD | agents.LSTD):
         return agent.values(seen)
     masks = None if data.action_masks is None else data.action_masks[:20]
-    return agent.choose(seen, masks, np.random.default_rng(0))
+    return agent.policy_.choose(seen, masks, np.random.default_rng(0))
 
 
 def test_the_tables_cover_every_agent():

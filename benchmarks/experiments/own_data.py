@@ -9,7 +9,7 @@ import numpy as np
 
 import lspi
 from benchmarks.experiment import SCORING, Experiment
-from lspi.agents import FQI, LSPI, tuning
+from lspi.agents import FQI, LSPI
 from lspi.features import Kernel, Tabular
 from lspi.planning import policy_values
 
@@ -46,12 +46,12 @@ def no_arguments(seed: int, env_id: str, amount: int) -> dict[str, float]:
 
 def regret(seed: int, env_id: str, amount: int) -> dict[str, float]:
     data, gamma = random_data(env_id, amount, seed), GAMMAS.get(env_id, 0.99)
-    chosen = lspi.select(tuning.candidates(LSPI(gamma=gamma), data), data)
+    chosen = LSPI(gamma=gamma).fit(data).search_
     scores = np.array([_score(agent, env_id, seed, 5) for agent in chosen.candidates])
     errors = []
-    for agent in chosen.candidates:
-        taken = agent.q_values(data.observations)[np.arange(len(data)), data.actions]
-        ahead = data.discounts(gamma) * agent.q_values(data.next_observations).max(axis=1)
+    for policy in chosen.candidates:
+        taken = policy.q(data.observations)[np.arange(len(data)), data.actions]
+        ahead = data.discounts(gamma) * policy.q(data.next_observations).max(axis=1)
         errors.append(np.mean((data.rewards + ahead - taken) ** 2))
     return {
         "best candidate": scores.max(),

@@ -10,9 +10,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 import lspi
-from lspi.agents.classification.examples import tested
 from lspi.episodes.rollouts import Rollouts
-from lspi.policies.base import Uniform
+from lspi.learning.examples import tested
+from lspi.policies.uniform import Uniform
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
 CLASSIFIERS = {

@@ -22,7 +22,7 @@ def _fit(data: lspi.Dataset, threads: int = 1) -> LSPI:
 
 def _against_numpy(job: str, data: lspi.Dataset) -> Row:
     agent, discounts = _fit(data), data.discounts(0.8)
-    actions = int(agent.task_.action_counts[0])
+    actions = agent.policy_.schema.joint_count
 
     def peer() -> FloatArray:
         return block_grouped_lspi(

@@ -28,8 +28,8 @@ def team_games() -> Iterator[Row]:
     label = f"The whole fit: 100,000 samples, two threads, {report.iterations} iterations"
     yield Row(f"{label}, {report.status}", duration(time.perf_counter() - start))
 
-    game, highs = agent._layout.planner, LinearPrograms()
-    learned = agent._values(data.next_observations[::200])[1]
+    game, highs = agent.policy_.selector.game, LinearPrograms()
+    learned = agent.policy_.q(data.next_observations[::200])
     random = np.random.default_rng(0).normal(size=learned.shape)
     for name, tables in (("the fitted Q", learned), ("random tables", random)):
         programs = [game.linear_program(row) for row in tables]

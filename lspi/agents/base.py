@@ -1,200 +1,320 @@
-"""What every agent has in common."""
+"""What every agent has in common, and the methods that several share."""
 
-from abc import abstractmethod
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
-from gymnasium import Space, spaces
-from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import Array, BoolArray, flags, refuse_rows
-from lspi._utils.checks import check_number
-from lspi.agents.report import Report
-from lspi.data.chunks import Chunks
+from lspi._utils.arrays import FloatArray, floats
+from lspi._utils.docstrings import documented_like
+from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
-from lspi.data.roles import Roles, suitable_agent
-from lspi.data.spaces import all_can_act, choices, joint_masks, members, observation_batch
-from lspi.policies.base import Predictor
+from lspi.data.schema import Schema
+from lspi.data.spaces import joint_actions, members
+from lspi.features.basis import Basis
+from lspi.learning.report import Report
+from lspi.offline.search import fitted_on
+from lspi.policies.adapters import adapted
+from lspi.policies.base import Policy, Predictor
+from lspi.policies.fitted import FittedPolicy, Player
+from lspi.policies.q_policy import LinearQPolicy, QPolicy
+from lspi.policies.team_selectors import TeamSelector
 from lspi.storage import archive
+from lspi.storage.codec import NeedsUser
+from lspi.storage.registry import SAVED_TYPES, saved_type
+from lspi.values.factored import require_listable
+from lspi.values.q_functions import LinearQ
+
+A = TypeVar("A", bound="type[Agent]")
 
 
 class NotFittedError(ValueError, AttributeError):
     """The agent was used before `fit`."""
 
 
-@dataclass(eq=False)
-class Task:
-    """What an agent remembers of the data it was fitted on."""
+@saved_type
+class Agent:
+    """Holds settings and, after `fit`, results. Their names end in an underscore.
 
-    observation_shape: tuple[int, ...]
-    observation_space: Space[Any] | None
-    action_space: Space[Any]
-    gamma: float
-    metadata: dict[str, Any]
+    The results are `policy_`, which does all the acting, `gamma_` and `report_`.
+    """
 
-    def __post_init__(self) -> None:
-        self.gamma = check_number("gamma", self.gamma, 0, 1)
-        self.first_actions, self.action_counts = choices(self.action_space)
-        self.is_offset = any(self.first_actions.tolist())
-        self._roles: dict[bool, Roles] = {}
-        space = self.observation_space
-        is_label = isinstance(space, spaces.Discrete)
-        self._labels = range(space.start, space.start + space.n) if is_label else range(0)  # type: ignore[union-attr]
-        self._mask_shape = (sum(self.action_counts.tolist()),)
-
-    def to_saved(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def roles(self, opposed: bool) -> Roles:
-        if opposed not in self._roles:
-            self._roles[opposed] = Roles.of(self.metadata, self.action_space, opposed)
-        return self._roles[opposed]
-
-    def named(self, actions: Any, columns: Sequence[int] | Array = (0,)) -> Any:
-        """Those columns' actions by name, if the data named them."""
-        if not (names := self.metadata.get("action_names")):
-            return actions
-        rows = np.reshape(actions, (-1, len(columns)))
-        named = np.empty(rows.shape, object)
-        for place, column in enumerate(columns):
-            own = names[column]
-            named[:, place] = np.array(own, object)[rows[:, place]] if own else rows[:, place]
-        return named.reshape(np.shape(actions))[()]
-
-    def joint_masks(self, masks: BoolArray) -> BoolArray:
-        return joint_masks(masks, self.action_counts)
-
-    @classmethod
-    def of(cls, dataset: Dataset, gamma: float | None) -> Self:
-        if not isinstance(dataset, Dataset):
-            advice = ": use LSPI, or chunks.load()" * isinstance(dataset, Chunks)
-            raise TypeError(f"expected an lspi.Dataset, not {type(dataset).__name__}{advice}")
-        gamma = dataset.metadata.get("gamma") if gamma is None else gamma
-        if gamma is None:
-            raise ValueError("the dataset states no discount factor: pass gamma")
-        if not isinstance(dataset.action_space, spaces.Discrete | spaces.MultiDiscrete):
-            raise ValueError(
-                f"actions must be discrete, not {dataset.action_space}: record the env through a "
-                "wrapper that offers a few of them, or use Stable-Baselines3"
-            )
-        return cls(
-            dataset.observations.shape[1:],
-            dataset.observation_space,
-            dataset.action_space,
-            gamma,
-            dict(dataset.metadata),
-        )
-
-    def observations(self, values: Any) -> tuple[Array, bool]:
-        """A checked batch, and whether `values` was a single observation."""
-        space = self.observation_space
-        if type(values) in (int, np.int64) and int(values) in self._labels:
-            return np.array([values]), True
-        batch, single = observation_batch(values, self.observation_shape, space)
-        if not len(batch):
-            raise ValueError("observation is an empty batch")
-        if isinstance(space, spaces.Discrete):
-            batch = members("observation", batch, space)
-        return batch, single
-
-    def masks(self, values: Any, rows: int) -> BoolArray | None:
-        if values is None:
-            return None
-        alone = rows == len(self.action_counts) == 1 and type(values) is np.ndarray
-        if alone and values.shape == self._mask_shape and {1} <= set(values.tolist()) <= {0, 1}:
-            return values.astype(np.bool_)[None]
-        masks, (width,) = flags("action_masks", values), self._mask_shape
-        if masks.shape not in ((width,), (rows, width)):
-            raise ValueError(f"action_masks has shape {masks.shape}; expected {(rows, width)}")
-        masks = masks if masks.ndim == 2 else np.tile(masks, (rows, 1))
-        refuse_rows(
-            "action_masks", ~all_can_act(masks, self.action_counts), masks, "allows no action"
-        )
-        return masks
-
-
-class Agent(Predictor):
-    """Attributes that end in an underscore exist after `fit`."""
-
-    task_: Task
+    policy_: FittedPolicy
+    gamma_: float
     report_: Report
 
     def __getattr__(self, name: str) -> Any:
-        of_a_fit = name.endswith("_") != name.startswith("_")
-        if of_a_fit and "task_" not in vars(self):
+        if _is_result(name) and "policy_" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit(dataset)")
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
-    @property
-    def gamma_(self) -> float:
-        return self.task_.gamma
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments by name, as in scikit-learn.
 
-    @property
-    def _own_rng(self) -> Generator:
-        if vars(self).get("_rng") is None:
-            # A child of the seed, in case an env was given the same one.
-            vars(self)["_rng"] = np.random.default_rng(getattr(self, "seed", None)).spawn(2)[1]
-        return vars(self)["_rng"]
+        Parameters
+        ----------
+        deep
+            Also give those of any estimator among them, as `features__n_components`.
+        """
+        found = {name: getattr(self, name) for name in _setting_names(type(self))}
+        for name, value in list(found.items()) if deep else ():
+            if hasattr(value, "get_params") and not isinstance(value, type):
+                found |= {f"{name}__{key}": each for key, each in value.get_params().items()}
+        return found
 
-    def _env(self) -> Any:
-        if (env := vars(self)["env"]) is None:
-            raise ValueError("a saved agent holds no env: set agent.env before you fit it again")
-        return env
+    def set_params(self, **params: Any) -> Self:
+        """Change settings for the next `fit`, which checks them.
 
-    def _same_task(self, dataset: Any, task: Task) -> Dataset:
-        """`dataset`, if it could have come from the env that `task` describes."""
-        given = Task.of(dataset, task.gamma)
-        if (given.observation_shape, given.action_space.shape) != (
-            task.observation_shape,
-            task.action_space.shape,
-        ):
-            raise ValueError(
-                f"{type(self).__name__} learns from its env, and this data is from another: to "
-                f"learn from the data, use {suitable_agent(given.action_space, given.metadata)}"
-            )
-        return dataset
+        Parameters
+        ----------
+        **params
+            New values, under the names that `get_params` gives.
+        """
+        names = _setting_names(type(self))
+        if unknown := [key for key in params if key.partition("__")[0] not in names]:
+            raise ValueError(f"{type(self).__name__} has no setting {unknown[0]!r}; it has {names}")
+        for key in sorted(params, key=lambda key: "__" in key):
+            name, _, inner = key.partition("__")
+            if inner:
+                getattr(self, name).set_params(**{inner: params[key]})
+            else:
+                setattr(self, name, params[key])
+        return self
 
-    def _settings(self) -> dict[str, Any]:
-        """The constructor's arguments, as they are saved. A file holds no env."""
-        own: Any = self
-        return {f.name: None if f.name == "env" else getattr(own, f.name) for f in fields(own)}
+    @documented_like(Predictor.predict)
+    def predict(
+        self,
+        observation: Any,
+        state: None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[Any, None]:
+        return self.policy_.predict(observation, state, episode_start, deterministic, action_masks)
 
-    @abstractmethod
-    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
-        """Actions for a checked batch. Without `rng`, an agent that draws uses its own."""
+    @documented_like(Predictor.predict)
+    def probabilities(self, observations: Any, action_masks: ArrayLike | None = None) -> FloatArray:
+        """The probability that `predict` takes each action: (n, actions) for a batch.
 
-    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
-        batch, single = self.task_.observations(observations)
-        actions = self._act(batch, self.task_.masks(masks, len(batch)), rng)
-        return actions[0] if single else actions
+        A team's joint actions come in row-major order. In a game they are the maximiser's.
 
-    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
-        return self.choose(observation, mask, rng)
-
-    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
-        return self.task_.named(self.choose(observation, masks, None))
-
-    def _moved(self, layout: Any, space: Space[Any] | None) -> Self:
-        """A copy whose basis suits that observation space, or this agent if its own does."""
-        basis = layout.basis.suited_to(space)
-        if basis is layout.basis or space is None or space.shape is None:
-            return self
-        moved, layout = copy(self), copy(layout)
-        layout.basis = basis
-        task = replace(self.task_, observation_space=space, observation_shape=space.shape)
-        # The saved example: an empty board and a piece, or two players and who has the ball.
-        example = np.eye(1, space.shape[0], space.shape[0] - 1, np.int64)
-        vars(moved).update(_layout=layout, task_=task, _probe=example)
-        return moved
+        Parameters
+        ----------
+        observations
+            One observation, or a batch of them.
+        """
+        return self.policy_.probabilities(observations, action_masks)
 
     def transfer(self, env: Any) -> Self:
-        """The same agent, for an env of another size. `evaluate` does this by itself."""
-        return self.suited_to(getattr(env, "state_space", None) or env.observation_space)
+        """The same agent, for an env of another size. `evaluate` does this by itself.
+
+        Parameters
+        ----------
+        env
+            A soccer pitch or a Tetris board other than the one that it learned on.
+        """
+        moved = copy(self)
+        moved.policy_ = self.policy_.transferred(
+            getattr(env, "state_space", None) or env.observation_space
+        )
+        return moved
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted agent, atomically. `lspi.load` opens it."""
+        """Write the fitted agent, atomically. `lspi.load` opens it.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         archive.write(path, self)
+
+    @property
+    def _linear(self) -> LinearQPolicy:
+        if not isinstance(getattr(self.policy_, "q", None), LinearQ):
+            raise AttributeError
+        return cast(LinearQPolicy, self.policy_)
+
+    @property
+    def weights_(self) -> FloatArray:
+        """The weights, if the policy is linear in features."""
+        return self._linear.q.weights
+
+    @weights_.setter
+    def weights_(self, weights: ArrayLike) -> None:
+        self.policy_ = self._linear.with_weights(floats("weights", weights))
+
+    @property
+    def features_(self) -> Basis:
+        """The basis as fitted to the data, if the policy is linear in features."""
+        return self._linear.q.layout.basis
+
+    def _unfitted(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(
+            {name: value for name, value in vars(self).items() if not _is_result(name)}
+        )
+        return twin
+
+    def _holding(self, policy: FittedPolicy, gamma: float) -> Self:
+        """A copy that acts by `policy`, for a callback."""
+        twin = self._unfitted()
+        twin.policy_, twin.gamma_ = policy, gamma
+        return twin
+
+    @property
+    def saved_as(self) -> type:
+        """The nearest of our own classes."""
+        return next(kind for kind in type(self).__mro__ if SAVED_TYPES.get(kind.__name__) is kind)
+
+    def _saved_settings(self) -> dict[str, Any]:
+        """A file holds no env."""
+        names = [*_setting_names(self.saved_as), *_setting_names(type(self))]
+        return {
+            name: None if name == "env" else getattr(self, name)
+            for name in names
+            if hasattr(self, name)
+        }
+
+    def to_saved(self) -> dict[str, Any]:
+        own, ours = type(self), self.saved_as
+        results = {"policy_": self.policy_} | {k: v for k, v in vars(self).items() if _is_result(k)}
+        saved: dict[str, Any] = {"settings": self._saved_settings(), "results": results}
+        if own is not ours:
+            acts_alike = all(
+                getattr(own, name, None) is getattr(ours, name, None) for name in _ACTING
+            )
+            saved["subclass"] = {"name": _full_name(own), "acts_alike": acts_alike}
+        return saved
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """A user's subclass is used only if the program has defined it: a file imports nothing."""
+        kind, settings, results = cls, saved["settings"], saved["results"]
+        if subclass := saved.get("subclass"):
+            kind = {_full_name(each): each for each in _descendants(cls)}.get(subclass["name"], cls)
+            if kind is cls and not subclass["acts_alike"]:
+                raise NeedsUser(
+                    f"this agent is of your class {subclass['name']}, which acts in its own way, "
+                    "and files hold no code: import that class before you load it"
+                )
+        if not isinstance(results["policy_"], FittedPolicy) or not all(map(_is_result, results)):
+            raise ValueError("these are not the results of a fit")
+        if any(
+            inspect.isfunction(getattr(cls, name, None)) or name[:1] == "_" for name in settings
+        ):
+            raise ValueError(f"these are not the settings of {cls.__name__}")
+        agent = object.__new__(kind)
+        vars(agent).update(settings | results)
+        return agent
+
+
+_ACTING = ("predict", "probabilities", "q_values", "values", "strategy", "player")
+
+
+def _is_result(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _setting_names(kind: type) -> list[str]:
+    parameters = inspect.signature(kind).parameters.values()
+    return [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _descendants(kind: Any) -> list[Any]:
+    return [each for child in kind.__subclasses__() for each in (child, *_descendants(child))]
+
+
+@adapted.register
+def _(agent: Agent, schema: Schema) -> Policy:
+    return agent.policy_
+
+
+@fitted_on.register
+def _(agent: Agent, dataset: Dataset) -> Agent:
+    return agent if "policy_" in vars(agent) else copy(agent).fit(dataset)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def estimator(kind: A) -> A:
+    """Make the annotated attributes the settings, and describe those of its bases as they do."""
+    dataclass(eq=False)(kind)
+    return documented_like(*kind.__mro__[1:])(kind)
+
+
+def q_values(self: Agent, observations: Any) -> FloatArray:
+    """Q, with an axis for each agent's actions, after one for the batch if it is a batch.
+
+    Parameters
+    ----------
+    observations
+        One observation, or a batch of them.
+    """
+    policy = cast(QPolicy[Any], self.policy_)
+    batch, single = policy.schema.observations(observations)
+    values = policy.q(batch).reshape(len(batch), *policy.schema.action_counts)
+    return values[0] if single else values
+
+
+@documented_like(q_values)
+def team_q_values(self: Agent, observations: Any, actions: ArrayLike | None = None) -> FloatArray:
+    """Q of the given joint actions or, for a small team, of all, with an axis for each agent.
+
+    Parameters
+    ----------
+    actions
+        One joint action for all observations, or one for each.
+    """
+    q, schema = self._linear.q, self.policy_.schema
+    batch, single = schema.observations(observations)
+    if actions is None:
+        require_listable(schema.action_space, ": pass the actions to value")
+        everything = q.layout.choice_of(joint_actions(schema.action_space))
+        values = (q(batch) @ everything.T).reshape(len(batch), *schema.action_counts)
+    else:
+        joint = np.broadcast_to(floats("actions", actions), (len(batch), len(schema.action_counts)))
+        chosen = q.layout.choice_of(members("actions", joint, schema.action_space))
+        values = np.einsum("nc,nc->n", q(batch), chosen)
+    return values[0] if single else values
+
+
+def player(self: Agent, side: str = "max", *, seed: int | None = None) -> Player:
+    """That side's player, whose `act` takes and gives PettingZoo's dicts.
+
+    Parameters
+    ----------
+    side
+        "max" or, in a game, "min".
+    seed
+        Gives it a generator of its own to draw from.
+    """
+    return self.policy_.player(side, None if seed is None else stream(seed, "player"))
+
+
+@documented_like(q_values, player)
+def strategy(
+    self: Agent, observations: Any, side: str = "max", action_masks: ArrayLike | None = None
+) -> FloatArray:
+    """The probability of each of that side's actions.
+
+    Parameters
+    ----------
+    action_masks
+        True where an action is legal: that side's, or all agents' side by side.
+    """
+    return self.policy_.player(side).probabilities(observations, action_masks)
+
+
+@documented_like(player)
+def communication(self: Agent, side: str = "max") -> dict[Any, list[Any]]:
+    """Whom each of that side's agents must talk to in order to choose its action."""
+    return cast(TeamSelector, self._linear.selector).partners(side)

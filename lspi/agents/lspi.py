@@ -1,55 +1,63 @@
 """LSTDQ and LSPI for MDPs (thesis §6.2, §6.3, Appendix A)."""
 
-from dataclasses import KW_ONLY, dataclass, fields
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space, spaces
-from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import Array, FloatArray
+from lspi._utils.arrays import FloatArray
 from lspi._utils.checks import check_choice, check_number
+from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
-from lspi._utils.threads import users_code
-from lspi.agents.base import Task
-from lspi.agents.least_squares.agent import LeastSquaresAgent
-from lspi.agents.least_squares.layouts import Layout
-from lspi.agents.least_squares.problem import Chooser, Problem
-from lspi.agents.least_squares.residual import ResidualProblem, doubled
-from lspi.agents.least_squares.shards import Shard
-from lspi.agents.least_squares.sources import first_chunk, summarised
-from lspi.agents.least_squares.stores import InMemory, Store
-from lspi.agents.least_squares.value_iteration import iterate_values
-from lspi.agents.linear.greedy import GreedyAgent
-from lspi.agents.report import Report
-from lspi.agents.tuning import refitted, tune
+from lspi.agents.base import estimator
+from lspi.agents.least_squares import LeastSquaresAgent, evaluated
+from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
-from lspi.data.spaces import members
-from lspi.data.summary import Summary
+from lspi.envs.inspection import EnvLike
 from lspi.features.automatic import is_tabular
-from lspi.policies.base import as_policy
+from lspi.features.custom import Features
+from lspi.features.kernel import Kernel
+from lspi.learning.kinds import schema_for
+from lspi.learning.report import Iteration, Observer, Report
+from lspi.lstd.iteration import iterate_values
+from lspi.lstd.problem import Problem
+from lspi.lstd.residual import ResidualProblem, doubled
+from lspi.lstd.sources import first_chunk, summarised
+from lspi.lstd.stores import Store
+from lspi.lstd.summary import Summary
+from lspi.offline.diagnosis import Diagnosis
+from lspi.offline.kernel_search import search_kernels
+from lspi.offline.search import Search
+from lspi.policies.adapters import PolicyLike
+from lspi.policies.q_policy import LinearQPolicy
 from lspi.storage.registry import saved_type
+from lspi.values.support import Tally
 
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
 
 @saved_type
-@dataclass(eq=False)
-class LSPI(GreedyAgent, LeastSquaresAgent):
+@estimator
+class LSPI(LeastSquaresAgent):
     """Least-squares policy iteration: fit a policy's Q-function, act greedily on it, repeat.
 
-    - `features`: a basis, a scikit-learn transformer or a function. None chooses from the data.
-    - `gamma`: None takes the dataset's.
-    - `tol`: stop once Q changes by at most this share of its size, in the norm over the data.
-    - `ridge`: added to the diagonal of A. It biases the answer, and none is needed for stability.
-    - `average_reward`: maximise the reward per step, which `gain_` then holds.
-    - `mirror`: a `Mirror`, or True for the recorded env's, to use each sample's image as well.
-      The first policy is then the uniform one, which is symmetric too.
-    - `penalties`: REG-LSTD's inner and outer λ, for each sample.
-    - `method`: one of `METHODS`; see docs/own-data.md.
-    - `use_model`: fit with the model of the env that the data was recorded on.
-    - `threads`: None is one per core. The result is the same for any number.
+    With no features, and data that is not a table, it searches among kernels. `search_` then lists
+    the candidates and their scores, and is otherwise None.
+
+    Parameters
+    ----------
+    mirror
+        A `Mirror`, or True for the recorded env's, to use each sample's image as well. The first
+        policy is then the uniform one, which is symmetric too.
+    method
+        "fixed_point", "value_iteration", "bellman_residual" or "single_sample_residual".
+    penalties
+        REG-LSTD's inner and outer λ, for each sample.
     """
 
     _: KW_ONLY
@@ -82,110 +90,144 @@ class LSPI(GreedyAgent, LeastSquaresAgent):
             )
         return doubled(data, model, stream(self.seed, "resampling")) if doubling else data
 
-    def _problem(self, layout: Layout, summary: Summary, store: Store, task: Task) -> Problem:
+    def _problem(
+        self, policy: LinearQPolicy, summary: Summary, store: Store, gamma: float, cautious: bool
+    ) -> Problem:
         if self.method.endswith("residual"):
-            if not isinstance(store, InMemory):
-                raise ValueError("the residual methods need the data in memory, on one machine")
-            paired = ResidualProblem(layout, summary, store, self.ridge, False)
-            shift = summary.rows // 2 * (self.method == "bellman_residual")
-            paired.pair(np.roll(np.arange(summary.rows), shift), task.gamma, self.ridge)
+            paired = ResidualProblem(policy, summary, store, gamma, cautious)
+            paired.use_ridge(self.ridge)
+            paired.use_prior(self._origin(paired) if self.ridge else None)
+            paired.pair(self.method == "bellman_residual", self.ridge)
             return paired
-        problem = super()._problem(layout, summary, store, task)
+        problem = super()._problem(policy, summary, store, gamma, cautious)
         if self.penalties is not None:
-            problem.penalise(*self.penalties)
+            problem.use_penalties(*self.penalties)
+        if self.penalties is not None or self.method == "value_iteration":
+            problem.use_prior(self._origin(problem))
         return problem
 
-    def _iterate(
-        self, task: Task, problem: Problem, first: Chooser, improve: Any, observe: Any
-    ) -> Report:
+    def _iterate(self, problem: Problem, initial_policy: Any, observe: Observer) -> Report:
         if self.method == "value_iteration":
-            return iterate_values(
-                problem, improve, task.gamma, self.max_iterations, self.tol, observe
-            )
-        return super()._iterate(task, problem, first, improve, observe)
+            return iterate_values(problem, None, self.max_iterations, self.tol, observe)
+        # Zero weights always take the first action, which would break the symmetry for good.
+        start = "uniform" if initial_policy is None and self.mirror else initial_policy
+        return super()._iterate(problem, start, observe)
 
-    def _is_left_open(self, policy: Any) -> bool:
-        """Whether the basis, its penalty and the way to iterate are all ours to choose."""
-        if self.features is not None or policy is not None or self.method != "fixed_point":
-            return False
-        return not (self.ridge or self.penalties is not None or self.average_reward)
-
-    def _fit(
+    @documented_like(LeastSquaresAgent.fit)
+    def fit(
         self,
-        dataset: Any,
-        policy: Any = None,
-        model: Any = None,
+        dataset: Dataset | Chunks,
+        *,
         client: Any = None,
-        **options: Any,
+        initial_policy: PolicyLike | ArrayLike = None,
+        model: EnvLike | None = None,
+        callback: Callable[[Iteration, Self], object] | None = None,
+        progress: bool = False,
     ) -> Self:
-        self._was_tuned = False
-        if not self._is_left_open(policy) or is_tabular(first_chunk(dataset)):
-            return super()._fit(dataset, policy, model, client, **options)
-        sample, _, total_weight = summarised(dataset)
-        self._check_data(sample, Task.of(sample, self.gamma))
-        tuned = tune(self, sample, model, options.get("progress", False))
-        if sample is not dataset or options.get("callback") is not None:
-            tuned = refitted(
-                tuned, dataset, total_weight / sample.total_weight, model, client, options
-            )
-        settings = {each.name for each in fields(self)}
-        vars(self).update(
-            {k: v for k, v in vars(tuned).items() if k not in settings}, _was_tuned=True
-        )
+        given = {
+            "initial_policy": initial_policy is not None,
+            "method": self.method != "fixed_point",
+            "ridge": self.ridge,
+            "penalties": self.penalties is not None,
+            "average_reward": self.average_reward,
+        }
+        wants_kernel = self.features is None and not is_tabular(first_chunk(dataset))
+        if wants_kernel and not any(given.values()):
+            return self._search(dataset, model, client, callback, progress)
+        super().fit(
+            dataset, client=client, initial_policy=initial_policy, model=model, callback=callback,
+            progress=progress,
+        )  # fmt: skip
+        self.search_: Search | None = None
+        if wants_kernel:
+            fixed = next(name for name, is_given in given.items() if is_given)
+            self.report_.reason += f". No other kernels were tried, since {fixed} was given"
         return self
 
-    def _usual_start(self) -> Any:
-        # Zero weights always take the first action, which would break the symmetry for good.
-        return "uniform" if self.mirror else None
+    def _search(
+        self, dataset: Dataset | Chunks, model: Any, client: Any, callback: Any, progress: bool
+    ) -> Self:
+        @contextmanager
+        def opened(source: Dataset | Chunks, client: Any, basis: Kernel) -> Iterator[Problem]:
+            with self._open(source, model, client, basis) as problem:
+                problem.use_prior(problem.origin)
+                yield problem
 
-    def _greedy(self, weights: FloatArray, task: Task) -> Chooser:
-        return lambda shard: shard.greedy(weights)
-
-    def _following(self, policy: Any, layout: Layout, task: Task) -> Chooser:
-        space, seed = task.action_space, self.seed
-
-        def choose(shard: Shard) -> Array:
-            return next_choice(policy, shard.data, space, np.random.default_rng(seed))[
-                shard.next_rows
-            ]
-
-        return choose
-
-
-def next_choice(policy: Any, data: Dataset, space: Space[Any], rng: Generator) -> Array:
-    """What `policy` does after each row: action indices, or their probabilities."""
-    masks = data.next_action_masks
-    assert isinstance(space, spaces.Discrete)
-    going = np.flatnonzero(~data.terminated)  # It need not be defined after an ending.
-    if not len(going):
-        return np.zeros(len(data), np.int64)
-    actor = as_policy(policy, data.observation_space, space)
-    with users_code:
-        answer = actor.decide(
-            data.next_observations[going], None if masks is None else masks[going], rng
+        sample = dataset if isinstance(dataset, Dataset) else summarised(dataset).sample
+        schema = schema_for(self, sample)
+        gamma = schema.discount(self.gamma)
+        search, best = search_kernels(
+            partial(opened, sample, None),
+            sample,
+            self.max_iterations,
+            self.tol,
+            self.seed or 0,
+            progress,
         )
-    if answer.ndim == 1:
-        actions = np.full(len(data), space.start, answer.dtype if answer.dtype != bool else int)
-        actions[going] = answer
-        return members("the policy's actions", actions, space) - space.start
-    chances = np.zeros((len(data), space.n))
-    chances[going] = answer
-    return chances
+        if sample is dataset and callback is None:
+            self.policy_, self.gamma_, self.report_, self.reference_ = (
+                best.policy,
+                gamma,
+                best.report,
+                None,
+            )
+            tally = Tally.of(sample, schema)
+            best.report.findings = Diagnosis(best.policy, sample, tally, gamma, best.condition)
+        else:
+            with (
+                opened(dataset, client, best.settings.basis) as problem,
+                self._observer(problem.policy, gamma, callback, progress) as observe,
+            ):
+                self._keep(problem, best.settings.run(problem, observe))
+        self.search_ = search
+        self.report_.reason += (
+            f". Chosen from the {len(search.names)} candidates in search_: {best.settings}"
+        )
+        self.report_.warn_if_unsettled(capped_is_usual=True)
+        return self
 
 
+@documented_like(LSPI.evaluate_policy, LSPI)
 def lstdq(
-    dataset: Dataset, features: Any, policy: Any, *, model: Any = None, **settings: Any
+    dataset: Dataset,
+    features: Features | None,
+    policy: PolicyLike | ArrayLike,
+    *,
+    model: EnvLike | None = None,
+    gamma: float | None = None,
+    seed: int | None = None,
+    max_iterations: int = 100,
+    tol: float = 1e-8,
+    ridge: float = 0.0,
+    average_reward: bool = False,
+    use_model: bool = False,
+    threads: int | None = None,
+    mirror: Mirror | bool = False,
+    method: str = "fixed_point",
+    penalties: tuple[float, float] | None = None,
 ) -> FloatArray:
-    """The weights of one policy's Q-function, from samples of any policy (thesis Figs. 6.3, 6.5).
-
-    `policy` is a weight vector to act greedily on, an agent, "uniform", or a function that gives
-    an action or a probability for each. `settings` are those of `LSPI`, such as `gamma`.
-    """
-    return LSPI(features, **settings).evaluate_policy(dataset, policy, model=model)
+    """The weights of one policy's Q-function, from samples of any (thesis Figs. 6.3, 6.5)."""
+    return evaluated(LSPI, dict(locals()))
 
 
+@documented_like(LSPI.evaluate_policy, LSPI)
 def reg_lstd(
-    dataset: Dataset, features: Any, policy: Any, penalties: tuple[float, float], **settings: Any
+    dataset: Dataset,
+    features: Features | None,
+    policy: PolicyLike | ArrayLike,
+    penalties: tuple[float, float],
+    *,
+    model: EnvLike | None = None,
+    gamma: float | None = None,
+    seed: int | None = None,
+    max_iterations: int = 100,
+    tol: float = 1e-8,
+    ridge: float = 0.0,
+    average_reward: bool = False,
+    use_model: bool = False,
+    threads: int | None = None,
+    mirror: Mirror | bool = False,
+    method: str = "fixed_point",
 ) -> FloatArray:
     """`lstdq` with REG-LSTD's two nested penalties. On `Kernel` features they are RKHS norms."""
-    return lstdq(dataset, features, policy, penalties=penalties, **settings)
+    return evaluated(LSPI, dict(locals()))

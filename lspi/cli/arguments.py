@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
@@ -18,111 +19,127 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
-_OPTIONS: dict[str, tuple[list[str], dict[str, Any]]] = {
-    "env": (["env"], {"metavar": "ID", "help": "an env id, as `lspi list` shows"}),
-    "env?": (["env"], {"metavar": "ID", "nargs": "?", "help": "default: the one it learned on"}),
-    "agent": (["agent"], {"metavar": "AGENT", "help": "a saved agent, or the word random"}),
-    "dataset": (
-        ["dataset"],
-        {"metavar": "DATASET", "type": Path, "help": "a file, table or folder"},
-    ),
-    "states": (
-        ["states"],
-        {"metavar": "TABLE", "type": Path, "help": "a row for each observation"},
-    ),
-    "file": (["dataset"], {"metavar": "FILE", "type": Path, "help": "a dataset, table or agent"}),
-    "output?": (["-o", "--output"], {"type": Path, "help": "a table to write; default: print"}),
-    **{
-        name: ([f"--{name}"], {"nargs": "+", "metavar": "COLUMN", "help": "in a table"})
-        for name in ("observations", "next-observations", "action")
-    },
-    **{
-        name: ([f"--{name}"], {"metavar": "COLUMN", "help": "in a table"})
-        for name in ("reward", "truncated", "episode")
-    },
-    "terminated": (["--terminated"], {"metavar": "COLUMN", "help": "in a table; or the word none"}),
-    "done": (
-        ["--done-means"],
-        {"choices": ["terminated", "truncated"], "help": "a lone done column"},
-    ),
-    "decimal": (["--decimal"], {"choices": [".", ","], "help": "where a table leaves it unclear"}),
-    "encoding": (["--encoding"], {"default": "utf-8", "help": "of a text table"}),
-    "output": (["-o", "--output"], {"type": Path, "required": True, "help": "the file to write"}),
-    "folder": (["-o", "--output"], {"type": Path, "help": "default: a new folder under runs/"}),
-    "method": (["--agent"], {"dest": "method", "help": "the method; default: the thesis's LSPI"}),
-    "episodes": (["--episodes"], {"type": int, "help": "default: the recipe's"}),
-    "steps": (["--steps"], {"type": int, "help": "stop at this many transitions"}),
-    "tests": (["--eval-episodes"], {"type": int, "help": "default: the recipe's"}),
-    "policy": (["--policy"], {"default": "random", "help": "a saved agent to collect with"}),
-    "epsilon": (
-        ["--epsilon"],
-        {"type": float, "default": 0.0, "help": "its share of random moves"},
-    ),
-    "limit": (["--max-episode-steps"], {"type": int, "help": "-1 lifts the limit"}),
-    "gamma": (["--gamma"], {"type": float, "help": "the discount factor"}),
-    "iterations": (["--max-iterations"], {"type": int, "help": "default: 100"}),
-    "mirror": (
-        ["--mirror"],
-        {"action": argparse.BooleanOptionalAction, "help": "also use each sample's mirror image"},
-    ),
-    "features": (
-        ["--features"],
-        {"help": "auto, tabular, polynomial:N, rbf:N, fourier:N or tiles:N; default: the recipe's"},
-    ),
-    "opponent": (["--opponent"], {"help": "in a game, a saved agent; default: random"}),
-    "side": (["--side"], {"choices": ["max", "min"], "default": "max", "help": "the agent's"}),
-    "budget": (["--steps"], {"type": int, "help": "samples for each run; default: 12,800 or more"}),
-    "runs": (["--runs"], {"type": int, "help": "seeds for each agent; default: 3"}),
-    "scored": (["--eval-episodes"], {"type": int, "dest": "episodes", "help": "default: 20"}),
-    "algorithms": (["--algorithms"], {"nargs": "+", "help": "of SB3; default: all that apply"}),
-    "trials": (["--trials"], {"type": int, "help": "settings to try for each; 1 keeps SB3's own"}),
-    "frames": (["--frames"], {"type": int, "default": 200, "help": "at most this many"}),
-    "kwargs": (
-        ["-e", "--env-arg"],
-        {
-            "type": _setting,
-            "action": "append",
-            "default": [],
-            "metavar": "NAME=VALUE",
-            "help": "an argument of the env; may be repeated",
-        },
-    ),
-    "seed": (["--seed"], {"type": int, "help": "the same seed gives the same result"}),
-    "json": (["--json"], {"action": "store_true", "help": "print the result as JSON"}),
-}
-_TABLE = (
-    "observations next-observations action reward terminated truncated episode done decimal "
-    "encoding"
-)
-_COMMANDS = {
-    "list": ("show the envs", ""),
-    "run": (
-        "collect, fit, evaluate and save, as in the thesis",
-        "env folder method episodes tests gamma iterations mirror kwargs",
-    ),
-    "compare": (
-        "train Stable-Baselines3's agents and ours, and plot both",
-        "env folder budget runs scored algorithms trials gamma kwargs",
-    ),
-    "collect": ("record a dataset", "env output episodes steps policy epsilon limit kwargs"),
-    "fit": (
-        "fit an agent to a dataset",
-        f"dataset output features gamma iterations mirror {_TABLE}",
-    ),
-    "predict": ("give an agent's action for each row", "agent states output? decimal encoding"),
-    "inspect": ("summarise a dataset or an agent", f"file {_TABLE}"),
-    "evaluate": ("score an agent", "agent env? episodes gamma limit opponent side kwargs"),
-    "render": ("save one episode as a GIF", "agent env? output frames limit opponent side kwargs"),
-}
+_RECIPES = "default: the recipe's"
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lspi", description="Batch reinforcement learning.")
+def _env(command: ArgumentParser, required: bool = True) -> None:
+    text = "an env id, as `lspi list` shows" if required else "default: the one it learned on"
+    command.add_argument("env", metavar="ID", nargs=None if required else "?", help=text)
+    command.add_argument(
+        "-e", "--env-arg", type=_setting, action="append", default=[], metavar="NAME=VALUE",
+        help="an argument of the env; may be repeated",
+    )  # fmt: skip
+
+
+def _agent(command: ArgumentParser) -> None:
+    command.add_argument("agent", metavar="AGENT", help="a saved agent, or the word random")
+
+
+def _output(command: ArgumentParser, optional: str | None = None) -> None:
+    text = optional or "the file to write"
+    command.add_argument("-o", "--output", type=Path, required=not optional, help=text)
+
+
+def _gamma(command: ArgumentParser) -> None:
+    command.add_argument("--gamma", type=float, help="the discount factor")
+
+
+def _limit(command: ArgumentParser) -> None:
+    command.add_argument("--max-episode-steps", type=int, help="-1 lifts the limit")
+
+
+def _learning(command: ArgumentParser) -> None:
+    _gamma(command)
+    command.add_argument("--max-iterations", type=int, help="default: 100")
+    command.add_argument(
+        "--mirror",
+        action=argparse.BooleanOptionalAction,
+        help="also use each sample's mirror image",
+    )
+
+
+def _playing(command: ArgumentParser) -> None:
+    _agent(command)
+    _env(command, required=False)
+    _limit(command)
+    command.add_argument("--opponent", help="in a game, a saved agent; default: random")
+    command.add_argument("--side", choices=["max", "min"], default="max", help="the agent's")
+
+
+def _text_table(command: ArgumentParser) -> None:
+    command.add_argument("--decimal", choices=[".", ","], help="where a table leaves it unclear")
+    command.add_argument("--encoding", default="utf-8", help="of a text table")
+
+
+def _data(command: ArgumentParser, metavar: str, text: str) -> None:
+    command.add_argument("dataset", metavar=metavar, type=Path, help=text)
+    columns = command.add_argument_group("the columns of a table")
+    for flag in ("--observations", "--next-observations", "--action"):
+        columns.add_argument(flag, nargs="+", metavar="COLUMN")
+    for flag in ("--reward", "--truncated", "--episode"):
+        columns.add_argument(flag, metavar="COLUMN")
+    columns.add_argument("--terminated", metavar="COLUMN", help="or the word none")
+    columns.add_argument(
+        "--done-means", choices=["terminated", "truncated"], help="a lone done column"
+    )
+    _text_table(command)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="lspi", description="Batch reinforcement learning.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, (summary, options) in _COMMANDS.items():
+
+    def add(name: str, summary: str) -> ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
-        for option in [*options.split(), "seed", "json"]:
-            flags, settings = _OPTIONS[option]
-            command.add_argument(*flags, **settings)
+        command.add_argument("--seed", type=int, help="the same seed gives the same result")
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        return command
+
+    add("list", "show the envs")
+
+    _env(run := add("run", "collect, fit, evaluate and save, as in the thesis"))
+    _output(run, "default: a new folder under runs/")
+    run.add_argument("--agent", dest="method", help="the method; default: the thesis's LSPI")
+    run.add_argument("--episodes", type=int, help=_RECIPES)
+    run.add_argument("--eval-episodes", type=int, help=_RECIPES)
+    _learning(run)
+
+    _env(compare := add("compare", "train Stable-Baselines3's agents and ours, and plot both"))
+    _output(compare, "default: a new folder under runs/")
+    compare.add_argument("--steps", type=int, help="samples for each run; default: 12,800 or more")
+    compare.add_argument("--runs", type=int, help="seeds for each agent; default: 3")
+    compare.add_argument("--eval-episodes", type=int, dest="episodes", help="default: 20")
+    compare.add_argument("--algorithms", nargs="+", help="of SB3; default: all that apply")
+    compare.add_argument("--trials", type=int, help="settings to try for each; 1 keeps SB3's own")
+    _gamma(compare)
+
+    _env(collect := add("collect", "record a dataset"))
+    _output(collect)
+    collect.add_argument("--episodes", type=int, help=_RECIPES)
+    collect.add_argument("--steps", type=int, help="stop at this many transitions")
+    collect.add_argument("--policy", default="random", help="a saved agent to collect with")
+    collect.add_argument("--epsilon", type=float, default=0.0, help="its share of random moves")
+    _limit(collect)
+
+    _data(fit := add("fit", "fit an agent to a dataset"), "DATASET", "a file, table or folder")
+    _output(fit)
+    bases = "auto, tabular, polynomial:N, rbf:N, fourier:N or tiles:N"
+    fit.add_argument("--features", help=f"{bases}; {_RECIPES}")
+    _learning(fit)
+
+    _agent(predict := add("predict", "give an agent's action for each row"))
+    predict.add_argument("states", metavar="TABLE", type=Path, help="a row for each observation")
+    _output(predict, "a table to write; default: print")
+    _text_table(predict)
+
+    _data(add("inspect", "summarise a dataset or an agent"), "FILE", "a dataset, table or agent")
+
+    _playing(evaluate := add("evaluate", "score an agent"))
+    evaluate.add_argument("--episodes", type=int, help="default: 100")
+    _gamma(evaluate)
+
+    _playing(render := add("render", "save one episode as a GIF"))
+    _output(render)
+    render.add_argument("--frames", type=int, default=200, help="at most this many")
     return parser

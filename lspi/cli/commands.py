@@ -8,9 +8,8 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any, NamedTuple
 
+from lspi._utils.seeds import stream
 from lspi.agents import Agent
-from lspi.agents.least_squares.sources import first_chunk
-from lspi.agents.players import MultiAgent
 from lspi.cli import files, lookup
 from lspi.data.dataset import Dataset
 from lspi.data.roles import SIDES
@@ -18,6 +17,7 @@ from lspi.data.spaces import choices
 from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
+from lspi.lstd.sources import first_chunk
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
 from lspi.storage.archive import replacing
@@ -28,6 +28,7 @@ _USUAL_GAMMA = 0.95
 class Result(NamedTuple):
     text: str
     facts: Any
+    status: int = 0
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -121,7 +122,7 @@ def run_command(arguments: Namespace) -> Result:
         "files": files,
         "seconds": seconds,
     }
-    return Result("\n".join(lines), facts)
+    return Result("\n".join(lines), facts, int(agent.report_.status == "diverged"))
 
 
 def compare_command(arguments: Namespace) -> Result:
@@ -171,8 +172,10 @@ def fit_command(arguments: Namespace) -> Result:
         settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
     agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
-    agent.fit(data, progress=True).save(arguments.output)
-    text, facts = _fit_result(agent)
+    text, facts, _ = _fit_result(agent.fit(data, progress=True))
+    if agent.report_.status == "diverged":
+        return Result(f"{text}\nNothing was saved.", facts, status=1)
+    agent.save(arguments.output)
     note = f"The data states no discount factor, so it is {_USUAL_GAMMA}: --gamma sets it.\n"
     return _saved(Result(note * assumed + text, facts), arguments)
 
@@ -185,18 +188,14 @@ def predict_command(arguments: Namespace) -> Result:
         lookup.require_writable(arguments.output, arguments.agent, arguments.states)
     if (agent := lookup.agent_named(arguments.agent)) is None:
         raise ValueError("predict needs a saved agent")
-    task = agent.task_
+    schema = agent.policy_.schema
     rows = read_observations(
-        arguments.states, task.metadata, encoding=arguments.encoding, decimal=arguments.decimal
+        arguments.states, schema.metadata, encoding=arguments.encoding, decimal=arguments.decimal
     )
-    if rows[0:1].size == math.prod(task.observation_shape):
-        rows = rows.reshape(-1, *task.observation_shape)
-    player = (
-        agent.player(seed=arguments.seed)
-        if isinstance(agent, MultiAgent) and task.action_space.shape
-        else agent
-    )
-    agents = agent.roles_.names("max") if isinstance(agent, MultiAgent) else None
+    if rows[0:1].size == math.prod(shape := schema.observation_shape or ()):
+        rows = rows.reshape(-1, *shape)
+    rng = None if arguments.seed is None else stream(arguments.seed, "player")
+    player, agents = agent.policy_.player("max", rng), schema.roles.names("max")
     columns = {k: v.tolist() for k, v in action_columns(player.predict(rows)[0], agents).items()}
     if arguments.output is not None:
         write_table(columns, arguments.output)

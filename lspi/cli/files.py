@@ -37,12 +37,12 @@ def _plain_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def agent_facts(agent: Agent) -> dict[str, Any]:
-    task, report = agent.task_, getattr(agent, "report_", None)
+    schema, report = agent.policy_.schema, getattr(agent, "report_", None)
     facts = {
         "kind": type(agent).__name__,
-        "observation_shape": list(task.observation_shape),
-        "action_space": str(task.action_space),
-        "gamma": task.gamma,
+        "observation_shape": list(schema.observation_shape or ()),
+        "action_space": str(schema.action_space),
+        "gamma": agent.gamma_,
     }
     if (basis := getattr(agent, "features_", None)) is not None:
         facts |= {"features": type(basis).__name__, "weights": agent.weights_.size}
@@ -50,7 +50,7 @@ def agent_facts(agent: Agent) -> dict[str, Any]:
         facts |= {
             key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
         }
-    return facts | _plain_metadata(task.metadata)
+    return facts | _plain_metadata(schema.metadata)
 
 
 def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from lspi import agents, features
 from lspi._utils.checks import check_choice
 from lspi.agents import Agent
 from lspi.data.dataset import Dataset
-from lspi.data.roles import suitable_agent
 from lspi.envs.inspection import describe, is_registered, make
+from lspi.learning.kinds import suitable_agent
 from lspi.recipes import RECIPES, Recipe, recipe
 from lspi.storage.loading import load
 
@@ -42,7 +42,7 @@ def agent_named(text: str) -> Agent | None:
 
 
 def agent_for(data: Dataset) -> Any:
-    return getattr(agents, suitable_agent(data.action_space, data.metadata))
+    return getattr(agents, suitable_agent(data.schema))
 
 
 def match_options(env: Any, arguments: Namespace) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def recipe_behind(metadata: dict[str, Any]) -> Recipe | None:
 def env_for(agent: Agent | None, arguments: Namespace, **extra: Any) -> Any:
     """The env named on the command line, or else the one that the agent learned on."""
     given = dict(arguments.env_arg) | extra
-    metadata = {} if agent is None else agent.task_.metadata
+    metadata = {} if agent is None else agent.policy_.schema.metadata
     env_id = metadata.get("env_id")
     if arguments.env is None and metadata.get("wrappers"):
         raise ValueError(

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from lspi.comparison.arena import Arena
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import flatten_rows, is_structured
-from lspi.policies.base import Batched
+from lspi.policies.adapters import Batched
 from lspi.wrappers.log import flat_mask
 
 try:

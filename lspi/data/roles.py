@@ -19,15 +19,6 @@ def other_side(side: str) -> str:
     return SIDES[check_choice("side", side, SIDES) == "max"]
 
 
-def suitable_agent(action_space: Any, metadata: dict[str, Any]) -> str:
-    """The name of the LSPI for such data. Agents whose sides are not stated are a team."""
-    if not isinstance(action_space, spaces.MultiDiscrete):
-        return "LSPI"
-    if len(metadata.get("maximisers") or ()) in (0, columns := action_space.nvec.size):
-        return "TeamLSPI"
-    return "MinimaxLSPI" if columns == 2 else "TeamMinimaxLSPI"
-
-
 def checked_maximisers(maximisers: str | Sequence[Any], agents: Sequence[Any]) -> list[Any]:
     chosen = [maximisers] if isinstance(maximisers, str) else list(maximisers)
     if not chosen or any(name not in agents for name in chosen):

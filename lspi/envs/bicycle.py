@@ -191,6 +191,7 @@ class Bicycle(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "bicycle"
     has_success = True
     render_fps = 100
     state_high = np.array([MAX_STEER, 100, math.pi / 4, 10, 200, 1e7, 1e7, 1e7, 1e7, 1])

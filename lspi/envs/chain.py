@@ -35,6 +35,7 @@ class ChainWalk(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "chain"
     gamma = 0.9
 
     def __init__(

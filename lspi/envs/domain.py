@@ -57,6 +57,9 @@ class Domain(Simulator):
     parameters: Any
     state_low: Array
     state_high: Array
+    drawing: str
+    """Its module in `envs/drawing/`, which loads only if it is asked to draw."""
+    is_thread_safe = True
     has_success = False
     render_fps = 4
 
@@ -164,8 +167,5 @@ class Domain(Simulator):
         return state.copy()
 
     def draw(self, state: Array) -> Array:
-        """An RGB picture. The drawing module has the same name as the domain's."""
-        domain = next(
-            cls.__module__ for cls in type(self).__mro__ if cls.__module__.startswith("lspi.envs.")
-        )
-        return import_module(domain.replace(".envs.", ".envs.drawing.")).draw(self, state)
+        """An RGB picture."""
+        return import_module(f"lspi.envs.drawing.{self.drawing}").draw(self, state)

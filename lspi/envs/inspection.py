@@ -1,8 +1,9 @@
 """What can be learned about any env by looking at it."""
 
 import json
+import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import pettingzoo
@@ -11,15 +12,21 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from lspi.envs.registry import MULTI_AGENT, SINGLE_AGENT
 from lspi.envs.simulator import Simulator
 
+EnvLike: TypeAlias = (
+    str
+    | gym.Env[Any, Any]
+    | gym.vector.VectorEnv[Any, Any, Any]
+    | pettingzoo.ParallelEnv
+    | Simulator
+)
+"""An id, an env of any kind, or a simulator."""
+
 _NEUTRAL_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
-# By name, since these come from optional libraries and from layers above this one.
-_ONLY_WATCHING = {
-    "Recorder",
-    "VectorRecorder",
-    "ParallelRecorder",
-    "Monitor",
-    "RecordEpisodeStatistics",
+WATCHING_WRAPPERS: set[type] = {
+    gym.wrappers.RecordEpisodeStatistics,
+    gym.wrappers.vector.RecordEpisodeStatistics,
 }
+"""They change nothing, but must see every step. The recorders add themselves."""
 _NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", "wrappers",
               "autoreset_mode", "max_episode_steps")  # fmt: skip
 
@@ -65,8 +72,7 @@ def simulator_of(env: Any) -> Simulator | None:
     inner = getattr(env, "unwrapped", env)
     # A subclass that has its own `step` or `reset` has rules that the simulator does not know.
     ours = isinstance(inner, Simulator) or all(
-        getattr(getattr(inner, method, None), "__module__", "").startswith("lspi.")
-        for method in ("step", "reset")
+        hasattr(getattr(inner, method, None), "by_simulator") for method in ("step", "reset")
     )
     if ours and is_plain(env):
         return _innermost_simulator(env)
@@ -102,12 +108,10 @@ def describe(env: Any) -> dict[str, Any]:
             for name, value in spec.kwargs.items()
             if name not in _NOT_RULES and _is_json(value)
         }
-    changing = [
-        name
-        for wrapper in wrappers_of(env)
-        if type(wrapper) not in _NEUTRAL_WRAPPERS
-        and (name := type(wrapper).__name__) not in _ONLY_WATCHING
-    ]
+    # An env can be inside SB3's Monitor only if SB3 is loaded, and loading it here would be slow.
+    monitor = getattr(sys.modules.get("stable_baselines3.common.monitor"), "Monitor", None)
+    harmless = {*_NEUTRAL_WRAPPERS, *WATCHING_WRAPPERS, monitor}
+    changing = [type(each).__name__ for each in wrappers_of(env) if type(each) not in harmless]
     if changing:  # The id and arguments alone would then not make this env again.
         metadata["wrappers"] = changing
     if (simulator := _innermost_simulator(env)) and simulator.gamma is not None:

@@ -13,6 +13,7 @@ from lspi._utils.checks import check_int
 from lspi.data.spaces import choices
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
+from lspi.envs.simulator import by_simulator
 
 
 class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
@@ -64,6 +65,7 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
             raise gym.error.ResetNeeded("call reset first")
         return self._state.copy()
 
+    @by_simulator
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
@@ -83,6 +85,7 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
                 raise ValueError(f"actions has no entry for {missing}") from None
             return self.simulator.as_actions(np.hstack([actions[a] for a in self.agents]), 1)[0]
 
+    @by_simulator
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
         simulator, state, agents = self.simulator, self._state, self.agents
         if state is None or not agents:

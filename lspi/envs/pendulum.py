@@ -64,6 +64,7 @@ class Pendulum(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "pendulum"
     gamma = 0.95
     has_success = True
     render_fps = 10

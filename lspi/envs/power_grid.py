@@ -136,6 +136,7 @@ class PowerGrid(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "power_grid"
     noise_size = 0
     gamma = 0.95
 

@@ -1,8 +1,8 @@
 """The batched simulator that our domains implement, and that users can implement too."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import Space
@@ -73,6 +73,8 @@ class Simulator(ABC):
     action_space: Space[Any]
     noise_size: int = 1
     """How many uniform numbers in [0, 1) one step uses."""
+    is_thread_safe = False
+    """Whether `step` may run on several threads at once."""
     gamma: float | None = None
     max_episode_steps: int | None = None
     mirror: "Mirror | None" = None
@@ -137,3 +139,12 @@ class Simulator(ABC):
         if len(states) not in (1, count):
             raise ValueError(f"options['state'] holds {len(states)} states for {count} episodes")
         return np.repeat(states, count // len(states), axis=0)
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def by_simulator(method: F) -> F:
+    """Marks an env's `step` or `reset` as doing just what its `simulator` does."""
+    vars(method)["by_simulator"] = True
+    return method

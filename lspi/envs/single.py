@@ -9,6 +9,7 @@ import numpy as np
 from lspi._utils.arrays import Array
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
+from lspi.envs.simulator import by_simulator
 
 
 class DomainEnv(gym.Env[Any, Any]):
@@ -36,6 +37,7 @@ class DomainEnv(gym.Env[Any, Any]):
     def state(self) -> Array | None:
         return None if self._state is None else self._state.copy()
 
+    @by_simulator
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -45,6 +47,7 @@ class DomainEnv(gym.Env[Any, Any]):
             self.render()
         return self.simulator.observe_one(state), self._with_mask({})
 
+    @by_simulator
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         simulator, state = self.simulator, self._state
         if state is None:

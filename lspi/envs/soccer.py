@@ -53,6 +53,7 @@ class Soccer(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "soccer"
     agents = ("player_0", "player_1")
     maximisers = ("player_0",)
 

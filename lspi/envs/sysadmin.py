@@ -81,6 +81,7 @@ class SysAdmin(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "sysadmin"
     gamma = 0.95
 
     def __init__(

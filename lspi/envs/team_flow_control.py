@@ -51,6 +51,7 @@ class TeamFlowControl(Domain):
     """
 
     advance = staticmethod(_advance)
+    drawing = "team_flow_control"
     gamma = 0.99
 
     def __init__(

@@ -29,6 +29,7 @@ class Tetris(Domain):
     """
 
     advance = staticmethod(kernels.advance)
+    drawing = "tetris"
     gamma = 1.0
     render_fps = 8
 

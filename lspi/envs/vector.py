@@ -12,6 +12,7 @@ from lspi._utils.arrays import Array, BoolArray, flags
 from lspi._utils.checks import check_int
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
+from lspi.envs.simulator import by_simulator
 
 
 class DomainVectorEnv(VectorEnv[Any, Any, Any]):
@@ -49,6 +50,7 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         self._ages = np.zeros(num_envs, np.int64)
         self._ended = np.empty(0, np.int64)
 
+    @by_simulator
     def reset(
         self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -66,6 +68,7 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         self._ended = self._ended[~chosen[self._ended]]
         return self._observe(), self._info(None)
 
+    @by_simulator
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         if self.state is None or (self._mode is AutoresetMode.DISABLED and len(self._ended)):
             raise gym.error.ResetNeeded("reset the envs that have ended, or not begun, before step")

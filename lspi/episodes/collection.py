@@ -8,11 +8,12 @@ import numpy as np
 from lspi._utils.checks import check_int, check_number
 from lspi._utils.progress import progress_bar
 from lspi.data.dataset import Dataset
-from lspi.data.roles import SIDES, Roles
+from lspi.data.roles import SIDES
 from lspi.episodes.opening import open_source
 from lspi.episodes.source import Request
-from lspi.policies.base import Exploring, as_policy
+from lspi.policies.adapters import as_policy
 from lspi.policies.sides import Match
+from lspi.policies.uniform import Exploring
 
 
 def collect(
@@ -43,9 +44,8 @@ def collect(
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
         if isinstance(policy, dict):
-            roles = Roles.of(source.metadata, source.action_space, opposed=True)
-            policy = Match(dict.fromkeys(SIDES) | policy, roles, source.observation_space)
-        actor = as_policy(policy, source.observation_space, source.action_space)
+            policy = Match(dict.fromkeys(SIDES) | policy, source.schema.opposed())
+        actor = as_policy(policy, source.schema)
         if check_number("epsilon", epsilon, 0, 1):
             actor = Exploring(actor, source.action_space, epsilon)
         data = source.dataset(Request(actor, most_episodes, most_steps, seed, options, advance))

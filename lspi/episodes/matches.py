@@ -5,16 +5,18 @@ from contextlib import contextmanager
 from typing import Any
 
 from lspi._utils.checks import check_choice
-from lspi.data.roles import SIDES, Roles, other_side
+from lspi.data.roles import SIDES, other_side
 from lspi.episodes.opening import open_source
 from lspi.episodes.source import Source
-from lspi.policies.base import Policy, as_policy
-from lspi.policies.sides import Match, SidePolicy
+from lspi.policies.adapters import as_policy
+from lspi.policies.base import Policy
+from lspi.policies.fitted import FittedPolicy, Player
+from lspi.policies.sides import Match
 
 
-def _known_maximisers(player: Any) -> Any:
-    agent = player.agent if isinstance(player, SidePolicy) else player  # type: ignore[attr-defined]
-    return agent.task_.metadata.get("maximisers") if hasattr(agent, "roles_") else None
+def _known_maximisers(player: Any) -> list[Any] | None:
+    policy = player.policy if isinstance(player, Player) else getattr(player, "policy_", player)
+    return policy.schema.stated_maximisers if isinstance(policy, FittedPolicy) else None
 
 
 @contextmanager
@@ -38,14 +40,12 @@ def open_match(
         agents[:1] if opponent is not None and len(agents) == 2 else None,
     )
     with open_source(env, max_episode_steps, live, maximisers) as source:
-        facts, space = source.metadata, source.observation_space
-        is_game = len(facts.get("maximisers") or ()) not in (0, len(facts.get("agents", ())))
+        is_game = (schema := source.schema).is_game
         if is_game and opponent is None:
             raise ValueError("a game needs an opponent: pass an agent, a policy or 'uniform'")
         if is_game:
-            roles = Roles.of(facts, source.action_space, opposed=True)
-            yield source, Match({side: agent, other_side(side): opponent}, roles, space)
+            yield source, Match({side: agent, other_side(side): opponent}, schema)
         elif opponent is not None or side != "max":
             raise ValueError("this env has one side only, so it takes no opponent and no side")
         else:
-            yield source, as_policy(agent, space, source.action_space)
+            yield source, as_policy(agent, schema)

@@ -5,30 +5,32 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from numpy.random import Generator
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_int, check_number
+from lspi.data.schema import Schema
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.classic import EnvSimulator
 from lspi.envs.inspection import make, require_simulator, simulator_of
 from lspi.envs.simulator import Simulator
-from lspi.policies.base import Policy, Predictor, as_policy
+from lspi.policies.adapters import as_policy
+from lspi.policies.base import Policy, Predictor
 
 MAX_ACTIONS = 4096
 _BATCH_ROWS = 65_536
 
 
 def simulator_for(env: Any) -> tuple[Simulator, Any]:
-    """As `require_simulator`, and also for Gymnasium's classic-control envs."""
+    """As `require_simulator`, and also for Gymnasium's CartPole and MountainCar."""
     env = make(env) if isinstance(env, str) else env
-    home = type(getattr(env, "unwrapped", env)).__module__
     if simulator_of(env) is not None:
         return require_simulator(env)
     if isinstance(getattr(env, "action_space", None), spaces.Box):
         raise ValueError(f"actions must be discrete, not {env.action_space}: use Stable-Baselines3")
     try:
-        classic = home.startswith("gymnasium.envs.classic_control")
+        classic = type(getattr(env, "unwrapped", env)) in (CartPoleEnv, MountainCarEnv)
         return (EnvSimulator(env), env) if classic else require_simulator(env)
     except ValueError as error:
         raise ValueError(f"{error}. To learn from recorded steps instead, use LSPI") from None
@@ -185,7 +187,10 @@ class RolloutPolicy(Predictor):
         self.rollouts = Rollouts(
             simulator, horizon, 1.0 if gamma is None else gamma, average_reward
         )
-        self._policy = as_policy(policy, simulator.observation_space, simulator.action_space)
+        self.action_space = simulator.action_space
+        self._policy = as_policy(
+            policy, Schema(None, simulator.observation_space, self.action_space)
+        )
         self._repeats, self._rng = check_int("rollouts", rollouts), np.random.default_rng(seed)
 
     def q_values(self, states: Any, rng: Generator | None = None) -> FloatArray:

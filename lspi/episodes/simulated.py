@@ -12,7 +12,7 @@ from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi.data.dataset import Dataset
 from lspi.envs.simulator import Simulator, Step, Totals
 from lspi.episodes.source import Outcome, Request, Source, refuse_endless
-from lspi.policies.base import Uniform
+from lspi.policies.uniform import Uniform
 
 
 class Tick(NamedTuple):

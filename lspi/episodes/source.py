@@ -11,6 +11,7 @@ from gymnasium import Space
 from lspi._utils.checks import check_int
 from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
+from lspi.data.schema import Schema
 from lspi.envs.simulator import Totals
 from lspi.policies.base import Policy
 
@@ -43,6 +44,10 @@ class Source(ABC):
     observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(None, self.observation_space, self.action_space, self.metadata)
 
     def compiled(self, request: Request, gamma: float) -> Totals | None:
         """The episodes' totals, if the policy can play them in one compiled loop."""

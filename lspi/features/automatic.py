@@ -7,26 +7,74 @@ from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
 from lspi.features.basis import Basis, as_points
 from lspi.features.indicators import Tabular
-from lspi.features.kernel import Kernel, Standardiser
+from lspi.features.kernel import Kernel
 
-VISITS_PER_CELL = 5
+_OUTCOMES_PER_STATE = 5
+_FEW_STATES = 20
+_NOVEL_SHARE = 0.05
+_SAMPLE = 200_000
 MOST_CENTRES = 150
 
 
+def _are_labels(dataset: Dataset) -> bool:
+    """Whether the observation is one whole number whose order means nothing.
+
+    Without a space to say so, it means something if neighbouring values have alike outcomes.
+    """
+    if dataset.observations[0].size > 1:
+        return False
+    if is_discrete(dataset.observation_space):
+        return True
+    data = dataset[:_SAMPLE]
+    before, after = data.observations.ravel(), data.next_observations.ravel()
+    if np.any(before % 1):
+        return False
+    order = np.lexsort((before, *data.actions.reshape(len(data), -1).T))
+    for outcome, rows in ((data.rewards, order), (after, order[(after != before)[order]])):
+        apart = np.flatnonzero(np.diff(before[rows]) > 0)
+        pairs = outcome[rows][[apart, apart + 1]] * 1.0
+        # Three standard errors of a correlation, where there is none.
+        if (
+            len(apart)
+            and np.ptp(pairs, axis=1).all()
+            and np.corrcoef(pairs)[0, 1] > 3 / len(apart) ** 0.5
+        ):
+            return False
+    return True
+
+
 def is_tabular(dataset: Dataset) -> bool:
-    """Whether observations are labels, or recur often enough to be valued one by one."""
+    """Whether states are labels, or are few, or recur often enough to be valued one by one."""
+    if is_discrete(dataset.observation_space) and dataset.observations[0].size == 1:
+        return True
     points = as_points(dataset.observations)
-    if is_discrete(dataset.observation_space) and points.shape[1] == 1:
+    firsts, state = RowIndex(points).groups()
+    are_whole = not np.any(points[firsts[:_SAMPLE]] % 1)
+    if len(firsts) <= 2 or (
+        len(firsts) <= _FEW_STATES and (are_whole or len(points) >= 2 * len(firsts))
+    ):
         return True
-    if len(RowIndex(points).groups()[0]) <= max(len(points) / VISITS_PER_CELL, 2):
-        return True
-    return dataset.observations.dtype.kind != "f" and len(Standardiser.of(points).columns) == 1
+    if 2 * len(firsts) <= len(points):
+        # A row that merely repeats another shows nothing more about its state.
+        parts = (state, dataset.actions, dataset.rewards, dataset.next_observations)
+        distinct = RowIndex(np.hstack([each.reshape(len(state), -1) for each in parts])).groups()[0]
+        outcomes = np.bincount(state[distinct])
+        # Good and Turing's estimate of the share of new rows that would be in a state never seen.
+        novel = np.mean(outcomes[state] == 1)
+        recur = novel <= _NOVEL_SHARE or outcomes.mean() >= _OUTCOMES_PER_STATE
+        # Rounded readings recur too, but have rare values at their edges, which a kernel covers.
+        fine_columns = sum(len(np.unique(column)) > _FEW_STATES for column in points[firsts].T)
+        if not novel or (recur and are_whole and fine_columns < 2):
+            return True
+    return are_whole and _are_labels(dataset)
 
 
 def usual_centres(dataset: Dataset) -> int:
     return int(np.clip(len(dataset) // 8, 2, MOST_CENTRES))
 
 
-def usual_basis(dataset: Dataset, seed: int) -> Basis:
-    basis = Tabular() if is_tabular(dataset) else Kernel(min(usual_centres(dataset), 60), 1.5, seed)
-    return basis.fit(dataset)
+def default_basis(dataset: Dataset, seed: int) -> Basis:
+    """Not yet fitted."""
+    if not is_tabular(dataset):
+        return Kernel(min(usual_centres(dataset), 60), 1.5, seed)
+    return Tabular(nearest=not _are_labels(dataset))

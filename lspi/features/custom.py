@@ -1,8 +1,8 @@
 """Features that the user supplies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -101,6 +101,15 @@ class StateActionFeatures(Basis):
                 f"observations; expected ({len(observations)}, actions, k)"
             )
         return features
+
+
+class Transforms(Protocol):
+    """A scikit-learn transformer."""
+
+    def transform(self, observations: Any, /) -> Any: ...
+
+
+Features: TypeAlias = Basis | Transforms | Callable[[Any], Any] | Factor | Sequence[Factor]
 
 
 def as_basis(features: Any, seed: int | None = None) -> Basis:

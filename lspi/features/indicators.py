@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,13 +53,20 @@ def _bins(points: FloatArray, edges: FloatArray) -> IntArray:
 @saved_type
 @dataclass(eq=False)
 class Tabular(SlotBasis):
-    """One feature for each of `cells`. Any other observation has no active feature.
+    """One feature for each cell. Fractions that are equal as float32 are the same cell.
 
-    By default the cells are all values of a Discrete observation space, or else the distinct
-    observations in the data, sorted.
+    Parameters
+    ----------
+    cells
+        By default all values of a Discrete observation space, or else the distinct observations in
+        the data, sorted.
+    nearest
+        An observation that is no cell counts as the nearest one, in standardised distance.
+        Otherwise it has no active feature.
     """
 
     cells: Any = None
+    nearest: bool = False
 
     def __post_init__(self) -> None:
         if self.cells is not None:
@@ -78,7 +86,34 @@ class Tabular(SlotBasis):
     def active(self, observations: Array) -> Active:
         if self.cells is None:
             raise self._unfitted()
-        return Active(self._index.find(observations)[:, None], None, len(self.cells))
+        found = self._index.find(observations)
+        if (found.item() if len(found) == 1 else found.min()) < 0:
+            found[found < 0] = self._closest(as_points(observations[found < 0]))
+        return Active(found[:, None], None, len(self.cells))
+
+    @cached_property
+    def _rounded(self) -> RowIndex:
+        return RowIndex(_as_float32(as_points(self.cells)))
+
+    @cached_property
+    def _tree(self) -> tuple[Any, FloatArray]:
+        from scipy.spatial import KDTree
+
+        spread = (points := as_points(self.cells)).std(axis=0)
+        scale = 1 / np.where(spread > 0, spread, np.inf)
+        return KDTree(points * scale), scale
+
+    def _closest(self, points: FloatArray) -> IntArray:
+        if not self.nearest:
+            return self._rounded.find(_as_float32(points))
+        tree, scale = self._tree
+        return np.minimum(tree.query(points * scale)[1], len(self.cells) - 1)
+
+
+def _as_float32(points: FloatArray) -> FloatArray:
+    """Whole numbers are left as they are, since large ids would merge."""
+    fractions = points % 1 != 0
+    return np.where(fractions, np.where(fractions, points, 0.0).astype(np.float32), points)
 
 
 @saved_type

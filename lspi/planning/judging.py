@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lspi._utils.arrays import Array, FloatArray, Matrix, floats, refuse_rows
+from lspi._utils.arrays import BoolArray, FloatArray, Matrix, floats, refuse_rows
 from lspi._utils.checks import check_choice
-from lspi.agents.base import Task
-from lspi.agents.least_squares.layouts import layout_for
 from lspi.data.dataset import Dataset
 from lspi.data.roles import SIDES, other_side
-from lspi.data.spaces import choices, members
+from lspi.data.spaces import choices
 from lspi.features.custom import as_basis
 from lspi.planning.model import Model
 from lspi.planning.plan import GamePlan, Plan, solve
-from lspi.policies.base import Uniform, as_policy
+from lspi.policies.adapters import as_policy, checked_probabilities
+from lspi.policies.base import one_hot
+from lspi.policies.q_policy import linear_policy
 from lspi.policies.sides import side_policy
 from lspi.solvers.linear import DenseSolver, require_dense_fit
 from lspi.solvers.planners import plan
@@ -23,52 +23,44 @@ from lspi.solvers.planners import plan
 _CHUNK_STATES = 65_536
 
 
-def _chances(policy: Any, model: Model, side: str = "max") -> FloatArray:
-    """(states, that side's actions), from a policy, a table of actions or a table of chances."""
-    tables = model.tables
-    space = model.roles.space(side) if tables.is_game else model.action_space
-    first, sizes = choices(space)
-    total = int(sizes.prod())
-
-    def as_chances(answer: Array) -> FloatArray:
-        if answer.shape[1:] != space.shape:
-            return floats("policy", answer).reshape(len(answer), total)
-        picks = members("policy", answer, space).reshape(len(answer), -1) - first
-        chances = np.zeros((len(answer), total))
-        chances[np.arange(len(answer)), np.ravel_multi_index(tuple(picks.T), sizes)] = 1
-        return chances
-
+def _probabilities(policy: Any, model: Model, side: str = "max") -> FloatArray:
+    """(states, that side's actions), from a policy, or a table of actions or of probabilities."""
+    tables, schema = model.tables, model.schema
+    space = schema.roles.space(side) if tables.is_game else schema.action_space
     if isinstance(policy, np.ndarray | list):
-        chances = as_chances(np.asarray(policy))
-        if len(chances) != tables.size:
-            raise ValueError(f"the policy has {len(chances)} rows, for {tables.size} states")
+        given = np.asarray(policy)
+        found = one_hot(given, space) if given.shape[1:] == space.shape else given
+        if len(found) != tables.size:
+            raise ValueError(f"the policy has {len(found)} rows, for {tables.size} states")
+        found = found.reshape(tables.size, choices(space)[1].prod())
     else:
-        if tables.is_game:
-            actor: Any = side_policy(policy, model.roles, side, model.observation_space)
-        else:
-            actor = as_policy(policy, model.observation_space, space)
+        actor = side_policy(policy, schema, side) if tables.is_game else as_policy(policy, schema)
         rng, parts = np.random.default_rng(0), []
         for start in range(0, tables.size, _CHUNK_STATES):
             rows = slice(start, start + _CHUNK_STATES)
-            masks = None if tables.legal is None else tables.legal[rows]
-            if isinstance(actor, Uniform) and space.shape:  # A team: uniform over joint actions.
-                legal = np.ones((len(model.states[rows]), total)) if masks is None else masks
-                parts.append(legal / legal.sum(axis=1, keepdims=True))
-            else:
-                parts.append(as_chances(actor.decide(model.states[rows], masks, rng)))
-        chances = np.concatenate(parts)
-    wrong = (abs(chances.sum(axis=1) - 1) > 1e-5) | (chances < 0).any(axis=1)
-    refuse_rows("policy", wrong, chances, "is not a probability distribution")
-    return chances / chances.sum(axis=1, keepdims=True)
+            masks = None if tables.legal is None else _by_agent(tables.legal[rows], model)
+            parts.append(actor.probabilities(model.states[rows], masks, rng))
+        found = np.concatenate(parts)
+    found = checked_probabilities("policy", found)
+    return found / found.sum(axis=1, keepdims=True)
 
 
-def _joint_chances(policy: Any, model: Model, opponent: Any, side: str) -> FloatArray:
+def _by_agent(legal: BoolArray, model: Model) -> BoolArray:
+    """A team's model has a mask of joint actions, where a policy takes each agent's own."""
+    if model.tables.is_game:
+        return legal
+    joint = legal.reshape(-1, *model.schema.action_counts)
+    agents = set(range(1, joint.ndim))
+    return np.hstack([joint.any(axis=tuple(agents - {agent})) for agent in sorted(agents)])
+
+
+def _joint_probabilities(policy: Any, model: Model, opponent: Any, side: str) -> FloatArray:
     if model.tables.is_game != (opponent is not None):
         raise ValueError("a game needs an opponent, such as 'uniform'; an MDP takes none")
     if opponent is None:
-        return _chances(policy, model)
+        return _probabilities(policy, model)
     players = {side: policy, other_side(side): opponent}
-    rows, columns = (_chances(players[each], model, each) for each in SIDES)
+    rows, columns = (_probabilities(players[each], model, each) for each in SIDES)
     return rows[:, :, None] * columns[:, None]
 
 
@@ -80,7 +72,7 @@ def policy_values(
     `policy` is anything that `evaluate` takes, or a table of actions or of probabilities by state.
     """
     model = Model.of(env)
-    chain = model.tables.under(_joint_chances(policy, model, opponent, side))
+    chain = model.tables.under(_joint_probabilities(policy, model, opponent, side))
     return plan(chain, model.discount(gamma)).values
 
 
@@ -94,15 +86,15 @@ def exploitability(agent: Any, env: Any, *, gamma: float | None = None, side: st
     best = env if solved else solve(env, gamma=gamma)
     model, sign = best.model, 1 if check_choice("side", side, SIDES) == "max" else -1
     if model.tables.is_game:
-        replies = model.tables.against(_chances(agent, model, side), side)
+        replies = model.tables.against(_probabilities(agent, model, side), side)
         own = -plan(replies, best.gamma_, start=-sign * best.values).values
     else:
-        model.roles.columns(side)
+        model.schema.roles.columns(side)
         own = policy_values(agent, model, gamma=best.gamma_)
     return max(float(model.start_chances() @ (sign * best.values - own)), 0.0)
 
 
-def _pair_features(features: Any, model: Model, gamma: float) -> Matrix:
+def _pair_features(features: Any, model: Model) -> Matrix:
     """Φ, with a row for each state-action pair."""
     tables = model.tables
     if sparse.issparse(features) or isinstance(features, np.ndarray | list):
@@ -112,7 +104,7 @@ def _pair_features(features: Any, model: Model, gamma: float) -> Matrix:
     first = np.tile(choices(model.action_space)[0], (tables.size, 1))
     spaces: Any = {"observation_space": model.observation_space, "action_space": model.action_space}
     data = Dataset(model.states, first, zeros, model.states, zeros, **spaces)
-    layout = layout_for(as_basis(features).fit(data), Task.of(data, gamma), model.states)
+    layout = linear_policy(as_basis(features).fit(data), model.schema, model.states).q.layout
     states, actions = np.divmod(np.arange(tables.rewards.size), layout.actions)
     return sparse.csr_array(layout.expanded(layout.features(model.states)[states], actions))
 
@@ -137,13 +129,13 @@ def project(
     check_choice("method", method, ["fixed_point", "bellman_residual"])
     model = Model.of(env)
     tables, gamma = model.tables, model.discount(gamma)
-    phi = _pair_features(features, model, gamma)
+    phi = _pair_features(features, model)
     require_dense_fit(phi.shape[1])
     if weights is None:
         weights = model.legal_pairs()
     weights = floats("weights", weights).reshape(tables.rewards.size)
     refuse_rows("weights", weights < 0, weights, "is negative")
-    chances = _joint_chances(policy, model, opponent, side).ravel()
+    chances = _joint_probabilities(policy, model, opponent, side).ravel()
     pairs = np.arange(len(chances))
     policy_matrix = sparse.csr_array((chances, (pairs // tables.rewards[0].size, pairs)))
     after = gamma * tables.transitions @ (policy_matrix @ phi)

@@ -23,7 +23,7 @@ from lspi._utils.arrays import (
 from lspi._utils.checks import check_number
 from lspi._utils.rows import RowIndex
 from lspi._utils.threads import workers
-from lspi.data.roles import Roles
+from lspi.data.schema import Schema
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.inspection import describe, is_plain, make, simulator_of
 from lspi.envs.simulator import Simulator
@@ -119,8 +119,11 @@ class Model:
         return found
 
     @cached_property
-    def roles(self) -> Roles:
-        return Roles.of(self.metadata, self.action_space, opposed=self.tables.is_game)
+    def schema(self) -> Schema:
+        own = Schema(
+            self.states.shape[1:], self.observation_space, self.action_space, self.metadata
+        )
+        return own.opposed() if self.tables.is_game else own
 
     def start_chances(self) -> FloatArray:
         if self.start is None:
@@ -246,9 +249,7 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
         return matrix.copy()  # Lets go of the room that the duplicates took.
 
     firsts = range(0, len(states), chunk)
-    # A user's simulator need not be thread-safe.
-    threads = None if type(simulator).__module__.startswith("lspi.") else 1
-    with workers(threads, len(firsts)) as run:
+    with workers(None if simulator.is_thread_safe else 1, len(firsts)) as run:
         transitions = sparse.vstack(list(run(rows, firsts)), format="csr")
     legal = simulator.action_masks(states)
     if legal is not None and len(shape) == 1:

@@ -1,63 +1,85 @@
 """`lspi.solve`, and the plans that it returns."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-from numpy.random import Generator
-
-from lspi._utils.arrays import Array, BoolArray, FloatArray, floats
+from lspi._utils.arrays import Array, FloatArray, floats
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.progress import progress_bar
-from lspi.agents.base import Agent, Task
-from lspi.agents.players import MultiAgent, TwoPlayerAgent
-from lspi.agents.report import Report
+from lspi.agents import base
+from lspi.agents.base import Agent, estimator
+from lspi.learning.report import Report
 from lspi.planning.model import Model
+from lspi.policies.q_policy import QPolicy
+from lspi.policies.selectors import Greedy, Minimax
 from lspi.solvers import planners
-from lspi.solvers.matrix_games import solve_checked, solve_restricted
-from lspi.solvers.products import best_columns
 from lspi.storage.registry import saved_type
+from lspi.values.q_functions import QFunction
 
 
+@dataclass(eq=False)
+class _OptimalQ(QFunction):
+    model: Model
+    values: FloatArray
+    gamma: float
+
+    def __post_init__(self) -> None:
+        self.schema = self.model.schema
+
+    def ranked(self, observations: Array) -> tuple[FloatArray, Array | None]:
+        """The model's own masks rank the actions."""
+        states, tables = self.model.index(observations), self.model.tables
+        legal = None if tables.legal is None else tables.legal[states]
+        values = tables.q_values(self.values, self.gamma, states).reshape(len(states), -1)
+        return values, self.schema.joint_masks(legal) if tables.is_game else legal
+
+
+@estimator
 class _Solved(Agent):
-    """`values[i]` is the maximiser's optimal value in `states[i]`, to within `error_bound`."""
+    """What every plan holds.
 
-    def __init__(
-        self, model: Model, gamma: float, values: Any, error_bound: float, iterations: int
-    ) -> None:
-        self.model, self.states = model, model.states
-        self.values = floats("values", values).reshape(model.tables.size)
-        self.error_bound, self.iterations = error_bound, iterations
-        self.task_ = Task(
-            model.states.shape[1:],
-            model.observation_space,
-            model.action_space,
-            gamma,
-            model.metadata,
-        )
-        self.report_ = Report(
-            "converged", f"the values are within {error_bound:.1e}", iterations, [], iterations
-        )
+    Parameters
+    ----------
+    model
+        The model that was solved.
+    gamma
+        The discount factor.
+    values
+        `values[i]` is the maximiser's optimal value in `states[i]`.
+    error_bound
+        No value is further than this from the truth.
+    iterations
+        How many the planner took.
+    """
+
+    model: Model = field(repr=False)
+    gamma: float
+    values: FloatArray = field(repr=False)
+    error_bound: float
+    iterations: int
+
+    def __post_init__(self) -> None:
+        model, self.gamma_ = self.model, check_number("gamma", self.gamma, 0, 1)
+        self.states, self.values = model.states, floats("values", self.values)
+        if self.values.shape != (model.tables.size,):
+            raise ValueError(
+                f"values has shape {self.values.shape}, for {model.tables.size} states"
+            )
+        selector = (Minimax if model.tables.is_game else Greedy)(model.schema)
+        self.policy_ = QPolicy(_OptimalQ(model, self.values, self.gamma_), selector)
+        reason = f"the values are within {self.error_bound:.1e}"
+        self.report_ = Report("converged", reason, self.iterations, [], self.iterations)
 
     @property
     def start_value(self) -> float:
         """The optimal value, averaged over the start distribution."""
         return float(self.model.start_chances() @ self.values)
 
-    def _q(self, observations: Array) -> tuple[FloatArray, BoolArray | None]:
-        states, tables = self.model.index(observations), self.model.tables
-        legal = None if tables.legal is None else tables.legal[states]
-        return tables.q_values(self.values, self.gamma_, states), legal
-
-    def q_values(self, observations: Any) -> FloatArray:
-        """The optimal Q, with an axis for each column of the actions."""
-        batch, single = self.task_.observations(observations)
-        values = self._q(batch)[0].reshape(len(batch), *self.task_.action_counts)
-        return values[0] if single else values
+    q_values = base.q_values
 
     def to_saved(self) -> dict[str, Any]:
-        names = ("model", "values", "error_bound", "iterations")
-        return {name: getattr(self, name) for name in names} | {"gamma": self.gamma_}
+        return self._saved_settings()
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:
@@ -65,39 +87,26 @@ class _Solved(Agent):
 
 
 @saved_type
+@estimator
 class Plan(_Solved):
-    __doc__ = _Solved.__doc__
-
-    def _best(self, observations: Array, masks: BoolArray | None) -> Array:
-        values, legal = self._q(observations)
-        return best_columns(values, legal if masks is None else self.task_.joint_masks(masks))
-
-    def _act(self, observations: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
-        return self._best(observations, masks) + self.task_.first_actions[0]
+    """The optimal policy of a finite MDP. It acts like an agent."""
 
 
 @saved_type
-class TeamPlan(MultiAgent, Plan):
-    __doc__ = _Solved.__doc__
-    opposed = False
+@estimator
+class TeamPlan(Plan):
+    """The optimal joint policy of a finite team."""
 
-    def _play(
-        self, observations: Array, masks: BoolArray | None, side: str, rng: Generator
-    ) -> Array:
-        best = self._best(observations, masks)
-        return np.column_stack(np.unravel_index(best, self.task_.action_counts))
+    player = base.player
 
 
 @saved_type
-class GamePlan(TwoPlayerAgent, _Solved):
-    __doc__ = _Solved.__doc__
+@estimator
+class GamePlan(_Solved):
+    """Both sides' optimal strategies in a finite zero-sum game."""
 
-    def _strategy(self, observations: Array, masks: BoolArray | None, side: str) -> FloatArray:
-        games, legal = self._q(observations)
-        if (masks := legal if masks is None else masks) is None:
-            return solve_checked(games)[1 + (side == "min")]
-        allowed = np.split(masks, [games.shape[1]], axis=1)
-        return solve_restricted(games, *allowed)[1 + (side == "min")]
+    strategy = base.strategy
+    player = base.player
 
 
 def solve(

@@ -19,8 +19,8 @@ def _slice(
     agent: Any, low: Any, high: Any, dimensions: Sequence[int], at: Any
 ) -> tuple[list[Array], Array]:
     """The values along each plotted dimension, and the observations on their grid."""
-    task = agent.task_
-    space, size = task.observation_space, int(np.prod(task.observation_shape))
+    schema = agent.policy_.schema
+    space, size = schema.observation_space, int(np.prod(schema.observation_shape))
     if isinstance(space, spaces.Discrete) and low is None and high is None:
         states = space.start + np.arange(space.n)
         return [states], states
@@ -33,7 +33,7 @@ def _slice(
         raise ValueError(f"low and high need one number for each of dimensions {shown}")
     grid = np.zeros((_GRID_POINTS ** len(shown), size)) + np.ravel(at)
     grid[:, shown] = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*lines)])
-    return lines, grid.reshape(len(grid), *task.observation_shape)
+    return lines, grid.reshape(len(grid), *schema.observation_shape)
 
 
 def _label(axes: Any, dimensions: Sequence[int], labels: Sequence[str] | None, flat: bool) -> None:
@@ -56,7 +56,7 @@ def value_map(
     Over one dimension, a line for each action's Q. Discrete observations need no range.
     """
     lines, observations = _slice(agent, low, high, dimensions, at)
-    values, first = agent.q_values(observations), agent.task_.first_actions[0]
+    values, first = agent.q_values(observations), agent.policy_.schema.first_actions[0]
     figure, axes = new_figure()
     if len(lines) == 1:
         for action, line in enumerate(values.T):
@@ -65,7 +65,7 @@ def value_map(
         axes.set(ylabel="Q")
         axes.legend()
     else:
-        own = values[np.arange(len(values)), agent.choose(observations, None, None) - first]
+        own = values[np.arange(len(values)), agent.policy_.choose(observations, None, None) - first]
         figure.colorbar(axes.pcolormesh(*lines, own.reshape(_GRID_POINTS, -1)), label="value")
     _label(axes, dimensions, labels, len(lines) == 1)
     return finish(figure, path)
@@ -86,8 +86,8 @@ def policy_map(
     from matplotlib.colors import ListedColormap
 
     lines, observations = _slice(agent, low, high, dimensions, at)
-    first, total = agent.task_.first_actions[0], int(agent.task_.action_counts[0])
-    actions = agent.choose(observations, None, None) - first
+    first, total = agent.policy_.schema.first_actions[0], int(agent.policy_.schema.action_counts[0])
+    actions = agent.policy_.choose(observations, None, None) - first
     flat = len(lines) == 1
     figure, axes = new_figure(height=2.0 if flat else 4.2)
     palette = ListedColormap(COLOURS[:total]) if total <= len(COLOURS) else "turbo"
@@ -96,7 +96,7 @@ def policy_map(
         np.tile(actions, (2, 1)) if flat else actions.reshape(_GRID_POINTS, -1),
         cmap=palette, vmin=-0.5, vmax=total - 0.5,
     )  # fmt: skip
-    names = action_names or list(map(str, agent.task_.named(first + np.arange(total))))
+    names = action_names or list(map(str, agent.policy_.schema.named(first + np.arange(total))))
     figure.colorbar(mesh, label="action").set_ticks(range(total), labels=names)
     if flat:
         axes.set_yticks([])

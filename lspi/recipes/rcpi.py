@@ -9,9 +9,9 @@ import numpy as np
 
 from lspi._utils.seeds import stream
 from lspi.agents import RCPI
-from lspi.agents.classification.states import from_box
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make
+from lspi.learning.states import from_box
 from lspi.recipes import pendulum as with_values
 from lspi.recipes.experiment import Recipe, one_step_from
 from lspi.recipes.games import film

@@ -69,7 +69,7 @@ def _boards_of_every_height(
             states[kept],
             mass[heights[kept]] / np.bincount(heights[kept])[heights[kept]],
         )
-        reached = good.play(game, states, rng.integers(2**63, size=count), 2, 1.0)
+        reached = good.policy_.play(game, states, rng.integers(2**63, size=count), 2, 1.0)
         assert reached is not None
         states = np.where(reached.terminated[:, None], game.start(count, rng), reached.states)
     return one_step_from(env, states, seed)

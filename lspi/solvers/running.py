@@ -4,6 +4,8 @@ The figure starts the inverse at I/δ, which is a ridge. Here the first inverse 
 sums themselves, and again whenever it stops solving them, as when a new feature first appears.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
@@ -60,14 +62,26 @@ class RunningSystem:
         elif self._inverse is not None:
             _sherman_morrison(self._inverse, dense(left), dense(right))
 
-    def solution(self, keep_inverse: bool = True) -> Solution:
+    @property
+    def squares(self) -> FloatArray:
+        """Each feature's sum of squares."""
+        return self._gram.diagonal()
+
+    def solution(self, keep_inverse: bool, extra: Any, prior: FloatArray | None) -> Solution:
+        """With `extra` added to b. Weights that the system leaves open stay at `prior`."""
+        if prior is None:
+            return self._solved(self._target + extra, keep_inverse)
+        change, finite = self._solved(self._target + extra - self._matrix @ prior, keep_inverse)
+        return Solution(prior + change, finite)
+
+    def _solved(self, target: FloatArray, keep_inverse: bool) -> Solution:
         if self._inverse is not None and np.isfinite(self._inverse).all():
-            weights = self._inverse @ self._target
+            weights = self._inverse @ target
             # Undoes the updates' rounding.
-            weights += self._inverse @ (self._target - self._matrix @ weights)
+            weights += self._inverse @ (target - self._matrix @ weights)
             lengths = np.sqrt(self._gram.diagonal())
             rounding = 1e-13 * lengths * (lengths @ np.abs(weights))
-            if np.all(np.abs(self._target - self._matrix @ weights) <= rounding):
+            if np.all(np.abs(target - self._matrix @ weights) <= rounding):
                 return Solution(weights, True)
         solver, products = DenseSolver(self._gram[None]), self._gram - self._matrix
         self._inverse = None
@@ -77,4 +91,4 @@ class RunningSystem:
                 inverse = lapack.dgetri(factors, pivots)[0] * np.outer(solver.scales, solver.scales)
                 self._inverse = np.zeros_like(self._gram)
                 self._inverse[np.ix_(solver.kept, solver.kept)] = inverse
-        return solver.solve(products, self._target)
+        return solver.solve(products, target)

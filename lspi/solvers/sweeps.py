@@ -30,6 +30,8 @@ class Samples(NamedTuple):
     """The cells that V′ may rest on: a row for each sample, or one for all."""
     gains: FloatArray
     """Each weight's multiple of the learning rate."""
+    unknown_value: float
+    """V′ where no action rests on allowed cells alone."""
 
 
 def kernel_rows(matrix: Any) -> Rows:
@@ -48,38 +50,36 @@ def _dot(rows: Any, row: Any, weights: FloatArray) -> float:
 
 @inlined
 def _best(table: FloatArray, first: int, last: int) -> float:
-    """A state with nothing to go by is worth 0."""
     top = -np.inf
     for cell in range(first, last):
         top = max(top, table[cell])
-    return top if top > -np.inf else 0.0
+    return top
 
 
 @inlined
-def _epsilon_greedy(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None:
-    """`luck` below 1 picks among the allowed actions, and otherwise the best is taken."""
+def _epsilon_greedy(table: FloatArray, rule: Any, draw: float, out: FloatArray) -> None:
+    """`draw` below 1 picks among the allowed actions, and otherwise the best is taken."""
     out[0] = _best(table, 0, len(table))
-    if luck < 1:
+    if draw < 1:
         choices = 0
         for value in table:
             choices += value > -np.inf
-        left = int(luck * choices)
+        left = int(draw * choices)
         for value in table:
             if value > -np.inf:
                 out[0], left = value if left >= 0 else out[0], left - 1
 
 
 @inlined
-def _coordinated(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None:
+def _coordinated(table: FloatArray, rule: Any, draw: float, out: FloatArray) -> None:
     steps, buffer, choices = rule
     for cell in range(len(table)):
         buffer[cell] = table[cell]
-    top = eliminate(steps, buffer, choices)
-    out[0] = top if top > -np.inf else 0.0
+    out[0] = eliminate(steps, buffer, choices)
 
 
 @inlined
-def _shared(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None:
+def _shared(table: FloatArray, rule: Any, draw: float, out: FloatArray) -> None:
     """Each part's V′ is a mix of its neighbours' best values."""
     table_starts, mixing, bests = rule
     for part in range(len(out)):
@@ -89,7 +89,7 @@ def _shared(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None:
 
 
 @kernel
-def _minimax(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None:
+def _minimax(table: FloatArray, rule: Any, draw: float, out: FloatArray) -> None:
     """A pair without data is worth the mean of those with; a wholly unknown action is left out."""
     sign, rows, columns = rule
     game = table.reshape(len(rows), len(columns))
@@ -103,7 +103,7 @@ def _minimax(table: FloatArray, rule: Any, luck: float, out: FloatArray) -> None
     for j in range(len(columns)):
         columns[width] = j
         width += known == len(table) or game[:, j].max() > -np.inf
-    out[0] = 0.0
+    out[0] = -np.inf
     if known:
         payoffs = np.empty((1, height, width))
         for i in range(height):
@@ -118,10 +118,10 @@ _next_values: Any = None
 
 
 def _sweep(
-    samples: Samples, rule: Any, order: IntArray, rates: FloatArray, luck: FloatArray,
+    samples: Samples, rule: Any, order: IntArray, rates: FloatArray, draws: FloatArray,
     weights: FloatArray,
 ) -> None:  # fmt: skip
-    taken, rewards, discounts, ahead, (firsts, starts, places), allowed, gains = samples
+    taken, rewards, discounts, ahead, (firsts, starts, places), allowed, gains, unknown = samples
     table, values = np.empty(allowed.shape[1]), np.zeros(rewards.shape[1])
     for t in range(len(order)):
         i = order[t]
@@ -135,13 +135,14 @@ def _sweep(
                 for wire in range(starts[column], starts[np.uint64(column) + np.uint64(1)]):
                     table[into] += size * weights[places[wire]]
                     into += np.uint64(1)
-            _next_values(table, rule, luck[t], values)
+            _next_values(table, rule, draws[t], values)
             if np.isnan(values[0]):  # A game too near a tie to certify. One update less is no harm.
                 values[0] = 0.0
                 continue
         for part in range(len(values)):
             row = i * len(values) + part
-            error = rewards[i, part] + discounts[i] * values[part] - _dot(taken, row, weights)
+            after = values[part] if values[part] > -np.inf else unknown
+            error = rewards[i, part] + discounts[i] * after - _dot(taken, row, weights)
             for at in range(taken.starts[row], taken.starts[row + 1]):
                 column = taken.columns[at]
                 weights[column] += rates[t] * error * gains[column] * taken.values[at]
@@ -155,11 +156,11 @@ minimax_sweep = specialised(_sweep, _next_values=_minimax)
 
 @kernel
 def trace_sweep(
-    samples: Samples, rule: Any, order: IntArray, rates: FloatArray, luck: FloatArray,
+    samples: Samples, rule: Any, order: IntArray, rates: FloatArray, draws: FloatArray,
     weights: FloatArray,
 ) -> None:  # fmt: skip
     """TD(λ): the step is along the trace z = carry · z + φ, of which only live entries are kept."""
-    taken, rewards, discounts, ahead, _, _, gains = samples
+    taken, rewards, discounts, ahead, _, _, gains, _ = samples
     carries, trace, is_live, live, count = rule
     for t in range(len(order)):
         i, kept = order[t], 0

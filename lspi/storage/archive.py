@@ -7,6 +7,7 @@ import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +17,7 @@ import numpy as np
 from lspi._utils.arrays import Array
 from lspi.storage.codec import Decoder, Encoder, NeedsUser
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = "lspi.json"
 
 
@@ -65,8 +66,9 @@ def read(
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as bundle:
-                content = _content(bundle, path, expected)
-                return Decoder(lambda n: _array(bundle, n), functions, trusted).decode(content)
+                header = _header(bundle, path, expected)
+                decoder = Decoder(header["version"], partial(_array, bundle), functions, trusted)
+                return decoder.decode(header["content"])
         except NeedsUser:
             raise
         except Exception as error:  # A damaged file can fail in any of its parsers.
@@ -75,7 +77,7 @@ def read(
             ) from error
 
 
-def _content(bundle: zipfile.ZipFile, path: str | PathLike[str], expected: str | None) -> Any:
+def _header(bundle: zipfile.ZipFile, path: str | PathLike[str], expected: str | None) -> Any:
     header = json.loads(bundle.read(_HEADER))
     if header["format"] != "lspi":
         raise ValueError(f"its format is {header['format']!r}")
@@ -87,7 +89,7 @@ def _content(bundle: zipfile.ZipFile, path: str | PathLike[str], expected: str |
     kind = header["content"]["$type"]
     if expected not in (None, kind):
         raise NeedsUser(f"{path} holds {kind}, not a {expected}: open it with lspi.load")
-    return header["content"]
+    return header
 
 
 def _array(bundle: zipfile.ZipFile, number: int) -> Array:

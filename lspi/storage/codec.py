@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import Array
-from lspi.storage.registry import SAVED_TYPES, type_named
+from lspi.storage.migration import from_format_1
+from lspi.storage.registry import SAVED_TYPES, build
 
 _SPACES: dict[str, Callable[[Any], dict[str, Any]]] = {
     "Box": lambda s: {"low": s.low, "high": s.high, "dtype": s.dtype.name},
@@ -59,8 +60,9 @@ class Encoder:
         return self._encode_object(value)
 
     def _encode_object(self, value: Any) -> Any:
-        name = type(value).__name__
-        if SAVED_TYPES.get(name) is type(value):
+        # A user's subclass of an agent is stored as the agent that it extends.
+        kind = value.saved_as if hasattr(type(value), "saved_as") else type(value)
+        if SAVED_TYPES.get(name := kind.__name__) is kind:
             if hasattr(value, "to_saved"):
                 return _tagged(name, self.encode(value.to_saved()))
             names = [field.name for field in dataclasses.fields(value) if field.init]
@@ -99,6 +101,7 @@ def _dump_estimator(estimator: Any) -> Array:
 
 @dataclasses.dataclass
 class Decoder:
+    version: int
     read_array: Callable[[int], Array]
     functions: Sequence[Any] = ()
     trusted: Sequence[str] = ()
@@ -121,8 +124,7 @@ class Decoder:
             return _PLAIN_TYPES[name](value)
         if name in _SPACES:
             return getattr(spaces, name)(**value)
-        kind = type_named(name)
-        return kind.from_saved(value) if hasattr(kind, "from_saved") else kind(**value)
+        return build(name, from_format_1(name, value) if self.version == 1 else value)
 
     def _function(self, number: int, name: str) -> Any:
         if number >= len(self.functions):

@@ -1,5 +1,6 @@
 """The types that a file may name. Nothing else is ever built from one."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -19,10 +20,12 @@ def saved_type(kind: T) -> T:
     return kind
 
 
-def type_named(name: str) -> Any:
+def build(name: str, content: Mapping[str, Any]) -> Any:
+    """The object of the type of that name, from what was saved of it."""
     for package in _PACKAGES:
         if name not in SAVED_TYPES:
             import_module(package)
     if name not in SAVED_TYPES:
         raise ValueError(f"it holds a {name!r}, which this release does not know")
-    return SAVED_TYPES[name]
+    kind: Any = SAVED_TYPES[name]
+    return kind.from_saved(content) if hasattr(kind, "from_saved") else kind(**content)

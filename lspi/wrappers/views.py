@@ -9,9 +9,11 @@ import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, integers
 from lspi.data.roles import Roles, other_side
+from lspi.data.schema import Schema
 from lspi.envs.inspection import simulator_of, step_limit
-from lspi.envs.simulator import Simulator, Step
-from lspi.policies.sides import SidePolicy, side_policy
+from lspi.envs.simulator import Simulator, Step, by_simulator
+from lspi.policies.fitted import SidePolicy
+from lspi.policies.sides import side_policy
 from lspi.wrappers.joint import JointView
 
 
@@ -100,6 +102,7 @@ class _SideEnv(gym.Env[Any, Any]):
         mask = self._seen and self._seen[1]
         return np.ones(len(own), np.bool_) if mask is None else mask[own]
 
+    @by_simulator
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
@@ -110,6 +113,7 @@ class _SideEnv(gym.Env[Any, Any]):
         self._view.require_everyone()
         return self._look(observations, infos)
 
+    @by_simulator
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._seen is None:
             raise gym.error.ResetNeeded("call reset before step")
@@ -146,9 +150,8 @@ class FixedOpponent(_SideEnv):
         view = JointView(env, maximisers)
         facts = {"agents": view.agents, "maximisers": view.maximisers}
         super().__init__(view, Roles.of(facts, view.action_space, opposed=True), side)
-        self._opponent = side_policy(
-            opponent, self._roles, other_side(side), self.observation_space
-        )
+        schema = Schema(None, self.observation_space, view.action_space, facts).opposed()
+        self._opponent = side_policy(opponent, schema, other_side(side))
 
 
 class JointAction(_SideEnv):

@@ -96,7 +96,7 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
     ],
 )
 def test_a_fit_from_disk_equals_one_in_memory(env_id, settings, tmp_path, monkeypatch):
-    monkeypatch.setattr("lspi.agents.least_squares.sources.ROWS", 100)
+    monkeypatch.setattr("lspi.lstd.sources.ROWS", 100)
     experiment = lspi.recipe(env_id)
     data = experiment.collect(steps=6000, seed=0, max_episode_steps=100)
     held, read = (

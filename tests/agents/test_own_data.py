@@ -134,7 +134,7 @@ def test_select_takes_a_users_candidates():
     data = lspi.collect(PENDULUM, episodes=200, seed=0)
     candidates = [LSPI(Polynomial(1)), lambda x: 0, FQI("kernel")]
     chosen = lspi.select(candidates, data)
-    assert chosen.best is chosen.candidates[2] and not hasattr(candidates[2], "task_")
+    assert chosen.best is chosen.candidates[2] and not hasattr(candidates[2], "policy_")
     walk = lspi.collect(CHAIN, steps=3000, seed=0)
     assert lspi.select([lambda s: 0, lspi.solve(CHAIN), "uniform"], walk).scores.argmax() == 1
 

@@ -92,9 +92,7 @@ def test_an_action_without_data_is_neither_taken_nor_bootstrapped_from():
     "kind", [QLearning, SARSA, MinimaxQ, TeamQLearning, DistributedReward, DistributedValue]
 )
 def test_divergence_is_reported_and_leaves_finite_values(kind, rate):
-    data = deterministic(
-        np.random.default_rng(0), 4, [3] if issubclass(kind, QLearning) else [2, 2]
-    )
+    data = deterministic(np.random.default_rng(0), 4, [3] if kind in (QLearning, SARSA) else [2, 2])
     with pytest.warns(ConvergenceWarning, match="diverged"):
         agent = kind(Tabular(), gamma=0.9, learning_rate=rate, final_learning_rate=rate).fit(data)
     assert np.isfinite(agent.q_values(range(4))).all() and agent.predict(0)[0] is not None

@@ -11,11 +11,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import lspi
 from lspi.agents import CBMPI, RCPI, PolicySearch, lstdq
-from lspi.agents.classification import classifiers, examples
-from lspi.agents.classification.states import discounted
 from lspi.episodes.rollouts import Rollouts
 from lspi.features import Polynomial, Tabular, TetrisBasis, TetrisBoardBasis
-from lspi.policies.base import Uniform
+from lspi.learning import classifiers, examples
+from lspi.learning.states import discounted
+from lspi.policies.uniform import Uniform
 from lspi.wrappers import FixedOpponent, JointAction
 
 PENDULUM, CHAIN, FLOW = "LSPI/InvertedPendulum-v0", "LSPI/ChainWalk20-v0", "LSPI/FlowControl-v0"

@@ -9,7 +9,6 @@ from stable_baselines3.common.env_checker import check_env
 import lspi
 from lspi import Dataset
 from lspi.agents import LSPI, MinimaxLSPI, TeamLSPI, TeamMinimaxLSPI, lstdq_tmdp, lstdq_tmg
-from lspi.agents.least_squares import factored
 from lspi.features import (
     Factor,
     StateActionFeatures,
@@ -18,6 +17,7 @@ from lspi.features import (
     sysadmin_basis,
     team_flow_basis,
 )
+from lspi.lstd import shards
 from lspi.wrappers import JointAction, ParallelRecorder
 from tests.helpers import Repeated, identity
 
@@ -86,7 +86,7 @@ def random_team_data(rng, rows=9000):
 
 @pytest.mark.parametrize("direct_weights", [2500, 0])
 def test_a_team_equals_plain_lspi_on_its_listed_joint_actions(direct_weights, monkeypatch):
-    monkeypatch.setattr(factored, "DIRECT_WEIGHTS", direct_weights)
+    monkeypatch.setattr(shards, "DIRECT_WEIGHTS", direct_weights)
     rng = np.random.default_rng(0)
     masks = np.ones((9000, 7), bool)
     masks[:, 3] = rng.random(9000) < 0.5

@@ -115,7 +115,7 @@ def test_the_compiled_player_plays_as_predict_does():
     env = gym.make("LSPI/Tetris-v0", height=6)
     game, agent = env.unwrapped.simulator, player("DT-10", env)
     states = lspi.collect(env, steps=3000, policy=agent, seed=0).states
-    played = agent.play(game, states, np.arange(3000), 1, 1.0)
+    played = agent.policy_.play(game, states, np.arange(3000), 1, 1.0)
     step = game.step(states, agent.predict(game.observe(states))[0], np.zeros(3000))
     assert step.terminated.any() and (played.terminated == step.terminated).all()
     assert (played.states[:, :-1] == step.states[:, :-1]).all()

@@ -55,7 +55,9 @@ def test_a_table_of_a_hundred_thousand_states_stays_sparse():
     states = np.arange(100_000)
     data = Dataset(states, states * 0, states * 0 + 1, states + 1, states == states[-1])
     agent = LSPI(Tabular(), gamma=0.5).fit(data)
-    assert agent.q_values([0, 99_998, 99_999, -7])[:, 0] == approx([2, 1.5, 1, 0])
+    assert agent.q_values([0, 99_998, 99_999, -7])[:, 0] == approx(
+        [2, 1.5, 1, 1]
+    )  # No cell: the worst return.
 
 
 @given(seeds)

@@ -57,7 +57,9 @@ def test_every_field_survives(tmp_path):
 def test_an_agent_of_format_1_still_opens():
     agent = lspi.load(SAVED / "v1-pendulum.lspi")
     assert agent.report_.status == "converged"
-    assert lspi.evaluate(agent, agent.task_.metadata["env_id"], episodes=5, seed=0).successes.all()
+    assert lspi.evaluate(
+        agent, agent.policy_.schema.metadata["env_id"], episodes=5, seed=0
+    ).successes.all()
 
 
 @pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")

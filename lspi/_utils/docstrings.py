@@ -1,0 +1,34 @@
+"""Describing a parameter once, for all the classes and functions that take it."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=Callable[..., Any])
+
+_HEADING = "\n\nParameters\n----------\n"
+
+
+def parameter_texts(documented: object) -> dict[str, str]:
+    """From the numpydoc Parameters section, which must come last, by name."""
+    section = inspect.cleandoc(documented.__doc__ or "").partition(_HEADING)[2]
+    entries = re.findall(r"^(\S.*)\n((?:(?: .*)?(?:\n|$))+)", section, re.MULTILINE)
+    return {name: text.rstrip() for names, text in entries for name in names.split(", ")}
+
+
+def documented_like(*sources: object) -> Callable[[T], T]:
+    """Fill in the parameters, and any summary, that a docstring leaves out. Earlier sources win."""
+
+    def complete(target: T) -> T:
+        texts: dict[str, str] = {}
+        for source in (*reversed(sources), target):
+            texts |= parameter_texts(source)
+        summary = inspect.cleandoc(target.__doc__ or sources[0].__doc__ or "").partition(_HEADING)[
+            0
+        ]
+        names = [name for name in inspect.signature(target).parameters if name in texts]
+        target.__doc__ = summary + _HEADING + "\n".join(f"{name}\n{texts[name]}" for name in names)
+        return target
+
+    return complete

@@ -1,0 +1,1 @@
+"""Agents for zero-sum games, between two players or two teams."""

@@ -1,0 +1,1 @@
+"""Agents that learn from an env or a simulator."""

@@ -1,0 +1,1 @@
+"""Agents for a team with one reward."""

@@ -1,0 +1,96 @@
+"""One action's Q-function in fitted Q-iteration: its inputs never change, only its targets."""
+
+import warnings
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+
+from lspi._utils.arrays import FloatArray
+from lspi.features.custom import seeded_clone
+from lspi.solvers.forests import Forest, leaf_sums, mean_of_leaves
+from lspi.values.scores import NetworkScores
+
+
+class Refitted:
+    """Any scikit-learn regressor, fitted again to each iteration's targets."""
+
+    model: Any
+
+    def __init__(
+        self,
+        estimator: Any,
+        inputs: FloatArray,
+        weights: FloatArray | None,
+        queries: FloatArray,
+        seed: int,
+    ) -> None:
+        self._estimator, self._inputs, self._queries = (
+            seeded_clone(estimator, seed),
+            inputs,
+            queries,
+        )
+        self._weights = weights
+
+    def _fit(self, targets: FloatArray) -> Any:
+        from sklearn.exceptions import ConvergenceWarning
+
+        options = {} if self._weights is None else {"sample_weight": self._weights}
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return self._estimator.fit(self._inputs, targets, **options)
+
+    def update(self, targets: FloatArray, number: int) -> FloatArray:
+        """Fit iteration `number`, and give the values at the queries. `model` is a new object."""
+        self.model = deepcopy(self._fit(targets))
+        return np.ravel(self.model.predict(self._queries))
+
+
+class Trees(Refitted):
+    """Grown again only at iterations 1, 2, 4, 8 and 16. Otherwise just the leaves change.
+
+    With fixed trees each value is an average of targets, so the iteration converges.
+    """
+
+    def update(self, targets: FloatArray, number: int) -> FloatArray:
+        weights = np.ones(len(targets)) if self._weights is None else self._weights
+        if number in (1, 2, 4, 8, 16):
+            self.model = forest = Forest.of(self._fit(targets))
+            self._own, self._queried = forest.leaves(self._inputs), forest.leaves(self._queries)
+            self._mass = np.maximum(leaf_sums(self._own, weights, len(forest.cuts)), 1e-300)
+        values = leaf_sums(self._own, weights * targets, len(self._mass)) / self._mass
+        self.model = copy(self.model)
+        self.model.values = values
+        return mean_of_leaves(self._queried, values)
+
+
+class Network(Refitted):
+    """Goes on from its last weights, on standardised targets."""
+
+    def update(self, targets: FloatArray, number: int) -> FloatArray:
+        centre, spread = targets.mean(), targets.std()
+        fitted = self._fit((targets - centre) / (spread or 1.0))
+        weights, offsets = deepcopy(fitted.coefs_), deepcopy(fitted.intercepts_)
+        weights[-1], offsets[-1] = spread * weights[-1], spread * offsets[-1] + centre
+        self.model = NetworkScores(None, weights, offsets, fitted.activation)
+        return self.model.predict(self._queries)
+
+
+def regressor_for(regressor: Any, is_table: bool) -> tuple[type[Refitted], Any]:
+    """Trees pool a few rows in each leaf, unless the states recur and so must be kept apart."""
+    if not isinstance(regressor, str):
+        return Refitted, regressor
+    if regressor == "trees":
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        pooling = {} if is_table else {"min_samples_split": 5, "min_samples_leaf": 2}
+        return Trees, ExtraTreesRegressor(50, **pooling)
+    from sklearn.neural_network import MLPRegressor
+
+    return Network, MLPRegressor(
+        hidden_layer_sizes=(24, 24),
+        activation="tanh",
+        solver="lbfgs",
+        max_iter=25,
+        warm_start=True,
+        alpha=1.0,
+    )

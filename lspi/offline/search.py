@@ -1,0 +1,116 @@
+"""Candidates, and how they scored."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from lspi._utils.arrays import FloatArray
+from lspi._utils.threads import serial_blas
+from lspi.data.dataset import Dataset
+from lspi.learning.kinds import schema_for
+from lspi.learning.report import ConvergenceWarning, Report
+from lspi.offline.learned_model import model_scores
+from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.storage.registry import saved_type
+
+_METHOD = (
+    "half the mean return and half that of the worst quarter, on a model learned from the data"
+)
+
+
+@saved_type
+@dataclass(eq=False, repr=False)
+class Search:
+    """A choice among candidates. Printing it lists them, the best first.
+
+    Parameters
+    ----------
+    names
+        What each candidate is.
+    scores
+        Higher is better. A fit that diverged has minus infinity.
+    method
+        How the scores were found.
+    candidates
+        The fitted agents or policies. A saved file keeps only their names and scores.
+    """
+
+    names: list[str]
+    scores: FloatArray
+    method: str
+    candidates: list[Any] = field(default_factory=list)
+
+    @property
+    def best_index(self) -> int:
+        """The place of the first candidate with the highest score."""
+        return int(self.scores.argmax())
+
+    @property
+    def best(self) -> Any:
+        """That candidate."""
+        if not self.candidates:
+            raise ValueError("a saved search keeps its names and scores, but not its candidates")
+        return self.candidates[self.best_index]
+
+    def __repr__(self) -> str:
+        order = np.argsort(-self.scores, kind="stable")
+        lines = [f"{self.scores[i]:12.6g}  {self.names[i]}" for i in order]
+        return "\n".join([f"{len(lines)} candidates, scored by {self.method}:", *lines])
+
+    def to_saved(self) -> dict[str, Any]:
+        return {"names": self.names, "scores": self.scores, "method": self.method}
+
+
+def search(
+    candidates: list[Any],
+    names: list[str],
+    reports: Sequence[Report | None],
+    dataset: Dataset,
+    gamma: float,
+    seed: int,
+) -> Search:
+    policies = [as_policy(each, dataset.schema) for each in candidates]
+    with serial_blas:
+        scores = model_scores(policies, dataset, gamma, np.random.default_rng(seed))
+    scores[[report is not None and report.status == "diverged" for report in reports]] = -np.inf
+    return Search(names, scores, _METHOD, candidates)
+
+
+def select(
+    candidates: Sequence[PolicyLike], dataset: Dataset, *, gamma: float | None = None, seed: int = 0
+) -> Search:
+    """The agent or policy that earns most on a model learned from the data.
+
+    Parameters
+    ----------
+    candidates
+        Agents or any other policies. Copies of unfitted agents are fitted on `dataset` first.
+    dataset
+        Transitions of one agent.
+    gamma
+        The discount factor: by default the first candidate's, and then the dataset's.
+    seed
+        For the model and its episodes.
+    """
+    if not len(candidates):
+        raise ValueError("there are no candidates to select from")
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = [fitted_on(each, dataset) for each in candidates]
+    gamma = getattr(fitted[0], "gamma_", None) if gamma is None else gamma
+    gamma = schema_for("select", dataset).discount(gamma)
+    names = [
+        f"{number}: {each if isinstance(each, str) else type(each).__name__}"
+        for number, each in enumerate(fitted)
+    ]
+    reports = [getattr(each, "report_", None) for each in fitted]
+    return search(fitted, names, reports, dataset, gamma, seed)
+
+
+@singledispatch
+def fitted_on(candidate: Any, dataset: Dataset) -> Any:
+    """The candidate, ready to act. A type that may have to learn first registers here."""
+    return candidate

@@ -1,0 +1,220 @@
+"""What a fit yields: a policy that knows its schema, and so can check and name what it meets."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+from numpy.random import Generator
+
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.seeds import stream
+from lspi.data.roles import SIDES
+from lspi.data.schema import Schema
+from lspi.envs.masks import joint_mask
+from lspi.policies.base import Policy, Predictor
+from lspi.policies.uniform import stacked
+
+
+class FittedPolicy(Predictor):
+    """`choose` gives every agent's action; `predict` and `player` give one side's."""
+
+    schema: Schema
+    seed: int | None
+
+    @property
+    def action_space(self) -> Space[Any]:  # type: ignore[override]
+        return self.schema.action_space
+
+    @cached_property
+    def own_rng(self) -> Generator:
+        """For draws that no caller gives a generator for."""
+        return stream(self.seed, "acting")
+
+    @abstractmethod
+    def side_actions(
+        self, batch: Array, masks: BoolArray | None, side: str, rng: Generator | None
+    ) -> Array:
+        """That side's actions for a checked batch, with a column for each if it is a team."""
+
+    @abstractmethod
+    def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
+        """(rows, that side's joint actions), for a checked batch."""
+
+    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
+        schema = self.schema
+        batch, single = schema.observations(observations)
+        masks = schema.masks(masks, len(batch))
+        if not schema.action_space.shape:
+            actions = self.side_actions(batch, masks, "max", rng)
+        else:
+            actions = np.empty((len(batch), len(schema.action_counts)), np.int64)
+            for side in SIDES[: 1 + schema.is_game]:
+                own = self.side_actions(batch, masks, side, rng)
+                actions[:, schema.roles.columns(side)] = own.reshape(len(batch), -1)
+        return actions[0] if single else actions
+
+    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
+        return self.choose(observation, mask, rng)
+
+    def probabilities(
+        self, observations: Any, masks: Any, rng: Generator | None = None
+    ) -> FloatArray:
+        """In a game, the maximiser's."""
+        return self.player().probabilities(observations, masks)
+
+    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
+        if self.schema.action_space.shape:
+            return self.player()._predict(observation, masks, deterministic)
+        return self.schema.named(self.choose(observation, masks, None))
+
+    def player(self, side: str = "max", rng: Generator | None = None) -> "Player":
+        return Player(self, side, rng)
+
+    def transferred(self, observation_space: Space[Any] | None) -> Self:
+        """The same policy for an env of another size, if it has a form for that."""
+        return self
+
+    def suited_to(self, schema: Schema) -> Policy:
+        policy = self.transferred(schema.observation_space)
+        reader, places = policy.schema.reader_of(schema), policy.schema.action_places(schema)
+        return (
+            policy
+            if reader is None and places is None
+            else _Translated(policy, schema, reader, places)
+        )
+
+
+@dataclass(eq=False)
+class _Translated(Policy):
+    """A policy on data that has its columns, or its actions, in another order."""
+
+    policy: FittedPolicy
+    schema: Schema
+    reader: Callable[[Array], Array] | None
+    places: IntArray | None
+
+    def __post_init__(self) -> None:
+        self.action_space = self.schema.action_space
+
+    def _inputs(self, observations: Any, masks: BoolArray | None) -> tuple[Any, BoolArray | None]:
+        if masks is not None and self.places is not None:
+            masks = masks[..., self.places] & (self.places >= 0)
+        return observations if self.reader is None else self.reader(observations), masks
+
+    def _placed(self, indices: IntArray) -> IntArray:
+        assert self.places is not None
+        if len(absent := indices[self.places[indices] < 0]):
+            own = self.policy.schema
+            action = own.named(own.actions_at(absent[:1])).tolist()[0]
+            raise ValueError(
+                f"the policy takes action {action!r}, which is not among those here: give the data "
+                "its action_space, or a table its action_names"
+            )
+        return self.places[indices]
+
+    def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
+        actions = self.policy.choose(*self._inputs(observations, masks), rng)
+        if self.places is None:
+            return actions
+        return self.schema.actions_at(self._placed(self.policy.schema.action_indices(actions)))
+
+    def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator) -> Any:
+        return self.choose(stacked(self.schema.observation_space, [observation]), mask, rng)[0]
+
+    def probabilities(
+        self, observations: Any, masks: BoolArray | None, rng: Generator
+    ) -> FloatArray:
+        own = self.policy.probabilities(*self._inputs(observations, masks))
+        if self.places is None:
+            return own
+        used, placed = (
+            np.flatnonzero(own.any(axis=0)),
+            np.zeros((len(own), self.schema.joint_count)),
+        )
+        placed[:, self._placed(used)] = own[:, used]
+        return placed
+
+
+class SidePolicy(Policy):
+    """Gives one side's actions. It sees every agent's masks, since they shape its strategy."""
+
+    side: str
+
+
+class Player(SidePolicy, Predictor):
+    """One side of a fitted policy. Its actions are always drawn from its strategy."""
+
+    def __init__(self, policy: FittedPolicy, side: str, rng: Generator | None) -> None:
+        self.policy, self.side, self._rng = policy, side, rng
+        self._columns = policy.schema.roles.columns(side)
+
+    @property
+    def action_space(self) -> Space[Any]:  # type: ignore[override]
+        return self.policy.schema.roles.space(self.side)
+
+    def suited_to(self, schema: Schema) -> Self:
+        return type(self)(self.policy.transferred(schema.observation_space), self.side, self._rng)
+
+    def checked(self, observations: Any, masks: Any) -> tuple[Array, bool, BoolArray | None]:
+        """A batch, whether it was one observation, and masks, which may be only this side's."""
+        schema = self.policy.schema
+        batch, single = schema.observations(observations)
+        if masks is None:
+            return batch, single, None
+        if np.shape(masks)[-1:] == (len(own := schema.roles.mask_columns(self.side)),):
+            everyone = np.ones((*np.shape(masks)[:-1], schema.action_counts.sum()))
+            everyone[..., own] = masks
+            masks = everyone
+        return batch, single, schema.masks(masks, len(batch))
+
+    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
+        batch, single, masks = self.checked(observations, masks)
+        actions = self.policy.side_actions(batch, masks, self.side, rng or self._rng)
+        actions = actions.ravel() if len(self._columns) == 1 else actions
+        return actions[0] if single else actions
+
+    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
+        return self.choose(observation, mask, rng)
+
+    def probabilities(
+        self, observations: Any, masks: Any, rng: Generator | None = None
+    ) -> FloatArray:
+        batch, single, masks = self.checked(observations, masks)
+        return self.policy.side_probabilities(batch, masks, self.side)[0 if single else slice(None)]
+
+    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
+        return self.policy.schema.named(self.choose(observation, masks, None), self._columns)
+
+    def act(
+        self,
+        observations: Mapping[Any, Any],
+        *,
+        global_state: Any = None,
+        infos: Mapping[Any, Any] | None = None,
+    ) -> dict[Any, Any]:
+        """This side's actions, from one joint draw.
+
+        `global_state` is `env.state()`, needed if the agent learned from a state that its agents
+        do not each observe. `infos` is needed if the env keeps its action masks there.
+        """
+        schema = self.policy.schema
+        agents = schema.stated_agents or list(observations)
+        if len(agents) != len(schema.action_counts):
+            raise ValueError(f"expected observations for {len(schema.action_counts)} agents")
+        if schema.observed == "joined":
+            seen = tuple(observations[agent] for agent in agents)
+        elif global_state is not None:
+            seen = global_state
+        elif schema.observed == "shared" and observations:
+            seen = next(observations[agent] for agent in agents if agent in observations)
+        else:
+            raise ValueError(
+                "this agent learned from the env's state: pass global_state=env.state()"
+            )
+        mask = joint_mask(agents, schema.action_counts.tolist(), observations, infos or {})
+        actions = np.ravel(self._predict(seen, mask, False)).tolist()
+        return {agents[c]: action for c, action in zip(self._columns, actions, strict=True)}

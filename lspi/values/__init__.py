@@ -1,0 +1,1 @@
+"""Q-functions, and the record of where the data gives them evidence."""
