@@ -51,9 +51,8 @@ def _parameters(documented: Any, owner: str, described: dict[Any, str]) -> Itera
         text = " ".join(text.split())
         # A short text is as quick to repeat as to refer to.
         home = described.setdefault((name, text), owner) if len(text) > 30 else owner
-        (own.setdefault(text, []) if home == owner else earlier.setdefault(home, [])).append(
-            f"`{name}`"
-        )
+        group = own.setdefault(text, []) if home == owner else earlier.setdefault(home, [])
+        group.append(f"`{name}`")
     yield from (f"- {', '.join(names)}: {text}" for text, names in own.items())
     yield from (f"- {', '.join(names)}: as for `{home}`" for home, names in earlier.items())
 

@@ -6,27 +6,38 @@ from typing import Any
 from PIL import Image
 
 from lspi._utils.checks import check_int
+from lspi._utils.docstrings import documented_like
 from lspi._utils.progress import progress_bar
+from lspi.episodes.evaluation import evaluate
 from lspi.episodes.matches import open_match
 from lspi.episodes.source import Request
+from lspi.policies.adapters import PolicyLike
 from lspi.storage.archive import replacing
 
 
+@documented_like(evaluate)
 def save_gif(
-    agent: Any,
+    agent: PolicyLike,
     env: Any,
     path: str | PathLike[str],
     *,
     seed: int | None = None,
     frames: int = 200,
     max_episode_steps: int | None = None,
-    opponent: Any = None,
+    opponent: PolicyLike = None,
     side: str = "max",
     progress: bool = False,
 ) -> dict[str, int]:
-    """Play one episode on an env in "rgb_array" mode. Returns the counts of steps and frames.
+    """Play one episode and save it as a GIF. Returns the counts of steps and frames.
 
-    A long episode is thinned evenly to at most `frames`, its last step included.
+    Parameters
+    ----------
+    env
+        An env that was made with `render_mode="rgb_array"`.
+    path
+        The file to write.
+    frames
+        A long episode is thinned evenly to at most so many, its last step included.
     """
     frames = check_int("frames", frames, 2)
     if getattr(env, "render_mode", None) != "rgb_array":

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from hypothesis import strategies as st
 
 from lspi import Dataset
+from lspi.lstd import reference
 
 seeds = st.integers(0, 2**31)
 
@@ -53,14 +54,13 @@ def random_data(rng, rows=300, width=4, actions=3, **fields):
     )
 
 
-def naive_lstdq(data, chances, gamma, ridge=0.0):
-    """Fig. 6.3 with the observations as features, and the n × k matrices built in full."""
-    taken = np.eye(chances.shape[1])[data.actions]
-    before = (taken[:, :, None] * data.observations[:, None]).reshape(len(data), -1)
-    after = (chances[:, :, None] * data.next_observations[:, None]).reshape(len(data), -1)
-    left = before.T * (1.0 if data.weights is None else data.weights)
-    matrix = left @ (before - gamma * after * ~data.terminated[:, None])
-    return np.linalg.solve(matrix + ridge * np.eye(len(matrix)), left @ data.rewards)
+def naive_lstdq(data, probabilities, gamma, ridge=0.0):
+    """The reference form, with the observations as features."""
+    before, after = (
+        reference.per_action(rows, probabilities.shape[1])
+        for rows in (data.observations, data.next_observations)
+    )
+    return reference.lstdq(data, before, after, probabilities, gamma, ridge)
 
 
 def assert_same_dataset(first, second):

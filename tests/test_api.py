@@ -47,7 +47,8 @@ def test_every_parameter_is_explicit_and_described(value):
         name.strip("* "): entry.desc for entry in entries for name in entry.name.split(",")
     }
     assert set(described) == {p.name for p in parameters} and all(described.values())
-    assert {p.name for p in parameters if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)} <= OPEN_ENDED
+    open_ended = {p.name for p in parameters if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    assert open_ended <= OPEN_ENDED or value.__name__ == "close"  # Gymnasium's own signature.
 
 
 def test_no_agent_is_a_tower_of_classes():
@@ -106,7 +107,7 @@ def test_a_users_subclass_is_saved_and_needs_its_class_only_if_it_acts_in_its_ow
     assert (lspi.load(tmp_path / "contrary").predict(data.observations)[0] == expected).all()
 
     for kind in (Counting, Contrary):  # As in a program that has not defined them.
-        monkeypatch.setattr(kind, "__qualname__", "Other")
+        monkeypatch.setattr(kind, "__module__", "elsewhere")
     plain = lspi.load(tmp_path / "counting", identity)
     assert type(plain) is LSPI and (plain.weights_ == counting.weights_).all()
     with pytest.raises(ValueError, match=r"Contrary.*import that class"):

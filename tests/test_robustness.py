@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 import pettingzoo
 import pytest
+from sklearn.base import clone
 
 import lspi
 from lspi import agents
@@ -118,6 +119,12 @@ def test_an_agent_works_or_says_which_to_use(name, kind, tmp_path):
     assert len(given) == len(data.observations[:20]) and np.isfinite(given).all()
     if not isinstance(agent, agents.TD | agents.LSTD):
         assert all(action in data.action_space for action in given)
+        if not agent.policy_.schema.is_game:
+            masks = None if data.action_masks is None else data.action_masks[:20]
+            probabilities = agent.probabilities(data.observations[:20], masks)
+            assert probabilities.sum(axis=1) == pytest.approx(1)
+            taken = agent.policy_.schema.action_indices(given)
+            assert probabilities[np.arange(len(taken)), taken].all()
 
 
 def _fit_and_answer(agent, fitted, data):
@@ -133,6 +140,7 @@ def test_an_agent_survives_copies_and_files(name, tmp_path):
         copy.deepcopy(agent),
         pickle.loads(pickle.dumps(agent)),
         lspi.load(tmp_path / "agent"),
+        clone(agent).fit(data),
     ):
         np.testing.assert_array_equal(answers(twin, data), answers(agent, data))
         assert type(twin) is type(agent) and str(twin.report_) == str(agent.report_)

@@ -14,7 +14,9 @@ def parameter_texts(documented: object) -> dict[str, str]:
     """From the numpydoc Parameters section, which must come last, by name."""
     section = inspect.cleandoc(documented.__doc__ or "").partition(_HEADING)[2]
     entries = re.findall(r"^(\S.*)\n((?:(?: .*)?(?:\n|$))+)", section, re.MULTILINE)
-    return {name: text.rstrip() for names, text in entries for name in names.split(", ")}
+    return {
+        name.lstrip("*"): text.rstrip() for names, text in entries for name in names.split(", ")
+    }
 
 
 def documented_like(*sources: object) -> Callable[[T], T]:
@@ -27,8 +29,12 @@ def documented_like(*sources: object) -> Callable[[T], T]:
         summary = inspect.cleandoc(target.__doc__ or sources[0].__doc__ or "").partition(_HEADING)[
             0
         ]
-        names = [name for name in inspect.signature(target).parameters if name in texts]
-        target.__doc__ = summary + _HEADING + "\n".join(f"{name}\n{texts[name]}" for name in names)
+        entries = [
+            f"{'**' * (each.kind is each.VAR_KEYWORD)}{name}\n{texts[name]}"
+            for name, each in inspect.signature(target).parameters.items()
+            if name in texts
+        ]
+        target.__doc__ = summary + _HEADING + "\n".join(entries)
         return target
 
     return complete

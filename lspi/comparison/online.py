@@ -77,12 +77,12 @@ class Learner:
     def forms(self) -> list[Any]:
         """Its greedy policy and, if it has one, its mixed one."""
 
-        def chances(observations: Any) -> Any:
+        def probabilities(observations: Any) -> Any:
             seen = self.model.policy.obs_to_tensor(self._inputs(observations))[0]
             with torch.no_grad():
                 return self.model.policy.get_distribution(seen).distribution.probs.numpy()
 
-        return [self, *[Batched(chances)] * hasattr(self.model.policy, "get_distribution")]
+        return [self, *[Batched(probabilities)] * hasattr(self.model.policy, "get_distribution")]
 
     def train(self, checkpoints: Sequence[int], look: Callable[[int, float], Any]) -> None:
         """`look(samples, seconds)` is called at each. The last may be passed by one rollout."""

@@ -80,8 +80,29 @@ def compare(
 ) -> Comparison:
     """Train SB3's agents and ours on up to `steps` samples, and score each on `episodes` episodes.
 
-    `algorithms` defaults to all that apply. Each is first tuned over `trials` candidates, by
-    default 8, unless tuned settings are stored for this env. `trials=1` keeps SB3's defaults.
+    Parameters
+    ----------
+    id
+        An env's id, ours or any other in Gymnasium's registry.
+    steps
+        The most samples that a run gets. By default 12,800 or more, by the env.
+    runs
+        Seeds for each agent.
+    episodes
+        Played to score each checkpoint.
+    algorithms
+        Names of SB3's agents. By default all that apply.
+    trials
+        Settings to try for each algorithm, on other seeds. By default 8, unless we store tuned ones
+        for this env. 1 keeps SB3's own.
+    gamma
+        The discount factor. By default the recipe's, or 0.99.
+    seed
+        The same seed gives the same runs.
+    progress
+        Show a progress bar.
+    **env_kwargs
+        Arguments of the env.
     """
     import lspi.comparison.online  # noqa: F401  A missing extra is named before any work.
 

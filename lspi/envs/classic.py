@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
@@ -15,10 +16,16 @@ class EnvSimulator(Simulator):
 
     The env must keep nothing else that matters between steps. Its own noise is seeded, but is not
     common across actions.
+
+    Parameters
+    ----------
+    env
+        A Gymnasium env that keeps its observation in `state`. A copy of it is stepped.
     """
 
-    def __init__(self, env: Any) -> None:
-        self._env = inner = deepcopy(env.unwrapped)
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        inner: Any = deepcopy(env.unwrapped)
+        self._env = inner
         inner.render_mode = None
         observation, _ = inner.reset(seed=0)
         state: Any = getattr(inner, "state", None)

@@ -138,7 +138,7 @@ class Domain(Simulator):
     @staticmethod
     def chance_pair(name: str, pair: Any) -> list[float]:
         if np.shape(pair) != (2,):
-            raise ValueError(f"{name} must be two chances, not {pair!r}")
+            raise ValueError(f"{name} must be two probabilities, not {pair!r}")
         return [check_number(name, chance, 0, 1) for chance in pair]
 
     def state_grid(self) -> IntArray:

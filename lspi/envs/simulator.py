@@ -14,13 +14,24 @@ if TYPE_CHECKING:
 
 
 class Step(NamedTuple):
-    """What one step of a batch led to, a row each."""
+    """What one step of a batch led to, a row each.
+
+    Parameters
+    ----------
+    states
+        The next states.
+    rewards
+        What the step paid.
+    terminated
+        Whether it was a true ending.
+    successes
+        Whether the episode would count as a success if it ended here.
+    """
 
     states: Array
     rewards: FloatArray
     terminated: BoolArray
     successes: BoolArray | None = None
-    """Whether the episode would count as a success if it ended here."""
 
 
 class Stretch(NamedTuple):
@@ -52,15 +63,26 @@ class Part(NamedTuple):
     """Some columns of a whole-number state, whose next values depend on few others.
 
     Both tables have a row for each joint action of `agents` and then setting of `reads`, row-major.
+
+    Parameters
+    ----------
+    columns
+        The columns of the state that this part moves.
+    reads
+        The columns that their next values depend on.
+    agents
+        The agents, by number, whose actions they depend on.
+    chances
+        The probability of each next setting of `columns`, a column for each.
+    rewards
+        This part's expected share of the reward.
     """
 
     columns: Sequence[int]
     reads: Sequence[int]
     agents: Sequence[int]
     chances: FloatArray
-    """A column for each next setting of `columns`."""
     rewards: FloatArray
-    """This part's expected share of the reward."""
 
 
 class Simulator(ABC):
@@ -85,21 +107,51 @@ class Simulator(ABC):
 
     @abstractmethod
     def start(self, count: int, rng: np.random.Generator) -> Array:
-        """`count` start states."""
+        """Draw start states.
+
+        Parameters
+        ----------
+        count
+            How many.
+        rng
+            The generator to draw them from.
+        """
 
     @abstractmethod
     def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
-        """Advance each row, leaving `states` as it is. `noise` is (rows, noise_size)."""
+        """Advance each row.
+
+        Parameters
+        ----------
+        states
+            A row each. They must be left as they are.
+        actions
+            One for each row.
+        noise
+            (rows, noise_size) uniform numbers in [0, 1), the step's only source of chance.
+        """
 
     def observe(self, states: Array) -> Array:
         return states
 
     def action_masks(self, states: Array) -> BoolArray | None:
-        """(rows, actions), true where legal. None if every action always is."""
+        """(rows, actions), true where legal. None if every action always is.
+
+        Parameters
+        ----------
+        states
+            A row each.
+        """
         return None
 
     def local_rewards(self, next_states: Array) -> FloatArray | None:
-        """(rows, agents): each agent's own part of the team's reward for the step just taken."""
+        """(rows, agents): each agent's own part of the team's reward for the step just taken.
+
+        Parameters
+        ----------
+        next_states
+            The states that the step led to.
+        """
         return None
 
     def random_steps(
@@ -109,7 +161,13 @@ class Simulator(ABC):
         return None
 
     def as_states(self, values: Any) -> Array:
-        """A batch of states from a user's one or many."""
+        """A checked batch of states.
+
+        Parameters
+        ----------
+        values
+            One state, or several.
+        """
         shape = self.start(1, np.random.default_rng(0)).shape[1:]
         return numbers("state", values).reshape(-1, *shape)
 
@@ -126,13 +184,29 @@ class Simulator(ABC):
         raise ValueError(f"{type(self).__name__} has no factored model: use TeamLSPI")
 
     def start_chances(self, states: Array) -> FloatArray | None:
-        """The probability that `start` gives each of `all_states()`."""
+        """The probability that `start` gives each state.
+
+        Parameters
+        ----------
+        states
+            Those of `all_states()`.
+        """
         return None
 
     def reset(
         self, count: int, rng: np.random.Generator, options: Mapping[str, Any] | None = None
     ) -> Array:
-        """Start states: drawn, or `options["state"]`, which holds one for all or one for each."""
+        """Start states, drawn or given.
+
+        Parameters
+        ----------
+        count
+            How many.
+        rng
+            The generator to draw them from.
+        options
+            Its "state", if any, holds one start for all rows or one for each.
+        """
         if not options or options.get("state") is None:
             return self.start(count, rng)
         states = self.as_states(options["state"])

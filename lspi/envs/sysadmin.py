@@ -16,7 +16,7 @@ from lspi.envs.simulator import Part
 
 GOOD, FAULTY, DEAD = range(3)
 IDLE, LOADED, DONE = range(3)
-# The parameters: three chances by status, twice; a job's chance of arriving; then the graph.
+# The parameters: three probabilities by status, twice; a job's chance of arriving; then the graph.
 _WORSEN, _PRESSURE, _FINISH, _ARRIVE, _GRAPH = 0, 3, 6, 9, 10
 _PAID = 1.0 * (np.arange(3) == DONE)
 _MOST_PARENTS = 8
@@ -136,10 +136,10 @@ class SysAdmin(Domain):
         return self.edges[self.edges[:, 1] == machine, 0]
 
     def _thresholds(self, machine: int) -> list[FloatArray]:
-        chances, parents = self.parameters, len(self._parents(machine))
-        mixes = combinations_with_replacement(chances[_PRESSURE:_FINISH], parents)
+        probabilities, parents = self.parameters, len(self._parents(machine))
+        mixes = combinations_with_replacement(probabilities[_PRESSURE:_FINISH], parents)
         means = [sum(mix) / max(parents, 1) for mix in mixes]
-        return [np.add.outer(means, chances[:DEAD]).ravel(), chances[_FINISH:_GRAPH]]
+        return [np.add.outer(means, probabilities[:DEAD]).ravel(), probabilities[_FINISH:_GRAPH]]
 
     def noise_cases(self) -> tuple[FloatArray, FloatArray]:
         return self.cases_between(*(t for i in range(self.n_machines) for t in self._thresholds(i)))
@@ -157,13 +157,13 @@ class SysAdmin(Domain):
         states = self.start(len(settings), np.random.default_rng(0))
         actions, noise = np.zeros((len(states), self.n_machines), np.int64), np.zeros(states.shape)
         actions[:, machine], states[:, reads] = settings[:, 0], settings[:, 1:]
-        chances, rewards = np.zeros((len(states), 3, 3)), np.zeros(len(states))
+        probabilities, rewards = np.zeros((len(states), 3, 3)), np.zeros(len(states))
         for chance, case in zip(*self.cases_between(*self._thresholds(machine)), strict=True):
             noise[:, own] = case
             reached = self.step(states, actions, noise).states
-            chances[np.arange(len(states)), *reached[:, own].T] += chance
+            probabilities[np.arange(len(states)), *reached[:, own].T] += chance
             rewards += chance * self.local_rewards(reached)[:, machine]
-        return Part(own, reads, [machine], chances.reshape(len(states), -1), rewards)
+        return Part(own, reads, [machine], probabilities.reshape(len(states), -1), rewards)
 
     def all_states(self) -> Array:
         return self.state_grid()

@@ -22,18 +22,18 @@ _FILLS = {"random": None, "empty": 0.0, "half": 0.5, "full": 1.0}
 def _advance(
     parameters: Any, state: IntArray, actions: IntArray, noise: FloatArray
 ) -> tuple[float, bool, bool]:
-    starts, servers, chances, capacity, spread = parameters
+    starts, servers, probabilities, capacity, spread = parameters
     routers = len(starts) - 1
     for router in range(routers):
         server = servers[starts[router] + actions[router]]
         at = starts[router]
         while state[server] == capacity and at < starts[router + 1]:
             server, at = servers[at], at + 1
-        state[server] += (noise[router] < chances[2]) & (state[server] < capacity)
+        state[server] += (noise[router] < probabilities[2]) & (state[server] < capacity)
     fullest, emptiest = 0, capacity
     for server in range(len(state)):
         agent = routers + server
-        state[server] -= (noise[agent] < chances[actions[agent]]) & (state[server] > 0)
+        state[server] -= (noise[agent] < probabilities[actions[agent]]) & (state[server] > 0)
         fullest, emptiest = max(fullest, state[server]), min(emptiest, state[server])
     return 1.0 * (fullest - emptiest <= spread), False, False
 

@@ -1,6 +1,7 @@
 """`lspi.collect`."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,31 +10,51 @@ from lspi._utils.checks import check_int, check_number
 from lspi._utils.progress import progress_bar
 from lspi.data.dataset import Dataset
 from lspi.data.roles import SIDES
+from lspi.envs.inspection import EnvLike
 from lspi.episodes.opening import open_source
 from lspi.episodes.source import Request
-from lspi.policies.adapters import as_policy
+from lspi.policies.adapters import PolicyLike, as_policy
 from lspi.policies.sides import Match
 from lspi.policies.uniform import Exploring
 
 
 def collect(
-    env: Any,
+    env: EnvLike,
     *,
     episodes: int | None = None,
     steps: int | None = None,
-    policy: Any = None,
+    policy: PolicyLike | Mapping[str, PolicyLike] = None,
     seed: int | None = None,
     options: dict[str, Any] | None = None,
     max_episode_steps: int | None = None,
     epsilon: float = 0.0,
     progress: bool = False,
 ) -> Dataset:
-    """Run `policy` for exactly `episodes` episodes or `steps` steps, whichever is reached first.
+    """Run a policy and record its transitions, until `episodes` or `steps` is reached.
 
-    `env` is an id, an env or a `Simulator`. The default policy is uniform over the legal actions;
-    `epsilon` is the share of such moves mixed into another. `options` go to each reset. An episode
-    that `steps` cuts short is marked as truncated. In a game, a game agent plays both sides, and
-    `{"max": ..., "min": ...}` gives each its own policy.
+    Parameters
+    ----------
+    env
+        An id, a Gymnasium env or vector env, a PettingZoo parallel env, or a `Simulator`.
+    episodes
+        How many episodes to play.
+    steps
+        How many steps to take. An episode that this cuts short is marked as truncated.
+    policy
+        An agent, an SB3 model, a classifier or a function. By default uniform over the legal
+        actions. In a game, a game agent plays both sides, and `{"max": ..., "min": ...}` gives each
+        its own policy.
+    seed
+        The same seed gives the same episodes.
+    options
+        Passed to each reset.
+    max_episode_steps
+        Replaces the step limit of an id or of one of our plain envs, and can only shorten that of
+        any other. -1 lifts it.
+    epsilon
+        The share of uniformly random moves to mix in.
+    progress
+        Show a progress bar.
     """
     if episodes is None and steps is None:
         raise ValueError("say how much to collect: pass episodes or steps")
@@ -43,8 +64,8 @@ def collect(
         open_source(env, max_episode_steps) as source,
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
-        if isinstance(policy, dict):
-            policy = Match(dict.fromkeys(SIDES) | policy, source.schema.opposed())
+        if isinstance(policy, Mapping):
+            policy = Match({**dict.fromkeys(SIDES), **policy}, source.schema.opposed())
         actor = as_policy(policy, source.schema)
         if check_number("epsilon", epsilon, 0, 1):
             actor = Exploring(actor, source.action_space, epsilon)

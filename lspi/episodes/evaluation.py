@@ -8,25 +8,43 @@ import numpy as np
 
 from lspi._utils.arrays import BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_int, check_number
+from lspi._utils.docstrings import documented_like
 from lspi._utils.intervals import Estimate, mean_interval, rate_interval
 from lspi._utils.progress import progress_bar
+from lspi.envs.inspection import EnvLike
+from lspi.episodes.collection import collect
 from lspi.episodes.matches import open_match
 from lspi.episodes.source import Outcome, Request
+from lspi.policies.adapters import PolicyLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Results by episode. Printing shows their means with 95% intervals."""
+    """Results by episode. Printing shows their means with 95% intervals.
+
+    Parameters
+    ----------
+    returns, discounted_returns
+        Each episode's sum of rewards, plain and discounted.
+    lengths
+        Each episode's steps.
+    terminated
+        Whether each came to a true ending.
+    successes
+        Whether each succeeded. None where the env does not define success.
+    gamma
+        The discount factor that was used.
+    is_match
+        Whether there was an opponent. Returns are then those of the side that was evaluated.
+    """
 
     returns: FloatArray
     discounted_returns: FloatArray
     lengths: IntArray
     terminated: BoolArray
     successes: BoolArray | None
-    """None where the env does not define success."""
     gamma: float
     is_match: bool = False
-    """Whether there was an opponent. Returns are then those of the side that was evaluated."""
 
     @property
     def wins(self) -> BoolArray:
@@ -67,24 +85,32 @@ class Evaluation:
         return {"episodes": len(self.returns), "gamma": self.gamma, **estimates}
 
 
+@documented_like(collect)
 def evaluate(
-    agent: Any,
-    env: Any,
+    agent: PolicyLike,
+    env: EnvLike,
     *,
     episodes: int,
     seed: int | None = None,
     options: dict[str, Any] | None = None,
     gamma: float | None = None,
     max_episode_steps: int | None = None,
-    opponent: Any = None,
+    opponent: PolicyLike = None,
     side: str = "max",
     progress: bool = False,
 ) -> Evaluation:
-    """Play whole episodes with an agent, or with any policy that `collect` takes.
+    """Play whole episodes and score them. Success is the last step's `info["is_success"]`.
 
-    `gamma` defaults to the agent's, then the env's, then 1. Success is the last step's
-    `info["is_success"]`. In a game the agent plays `side`, and an `opponent` the other; the returns
-    are the agent's side's.
+    Parameters
+    ----------
+    agent
+        An agent, or any other policy that `collect` takes.
+    gamma
+        For the discounted returns: by default the agent's, then the env's, then 1.
+    opponent
+        In a game, the policy that plays the other side.
+    side
+        In a game, the side that the agent plays: "max" or "min". The returns are that side's.
     """
     episodes = check_int("episodes", episodes)
     with (

@@ -10,16 +10,21 @@ import numpy as np
 
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices, joint_actions, joint_masks
-from lspi.envs.inspection import describe, require_simulator
+from lspi.envs.inspection import EnvLike, describe, require_simulator
 
 
-def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
-    """Every outcome of each state-action pair in `pairs`, or of every legal pair.
+def exact_transitions(env: EnvLike, pairs: Dataset | None = None) -> Dataset:
+    """Every outcome of state-action pairs, as rows weighted by their probability.
 
-    `env` is an id, one of our envs, or a `Simulator` that lists its noise cases.
+    Parameters
+    ----------
+    env
+        An id, one of our envs, or a `Simulator` that lists its noise cases.
+    pairs
+        A dataset whose states and actions to take. By default every legal pair.
     """
     simulator, env = require_simulator(env)
-    chances, noise = simulator.noise_cases()
+    probabilities, noise = simulator.noise_cases()
     if pairs is None:
         states, actions = _all_pairs(simulator)
         weights = np.ones(len(states))
@@ -27,7 +32,7 @@ def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
         states = simulator.as_states(pairs.observations if pairs.states is None else pairs.states)
         actions = pairs.actions
         weights = np.ones(len(pairs)) if pairs.weights is None else pairs.weights
-    pair, case = np.nonzero(np.outer(weights, chances))
+    pair, case = np.nonzero(np.outer(weights, probabilities))
     states = states[pair]
     step = simulator.step(states, actions[pair], noise[case])
     return Dataset(
@@ -36,7 +41,7 @@ def exact_transitions(env: Any, pairs: Dataset | None = None) -> Dataset:
         step.rewards,
         simulator.observe(step.states),
         step.terminated,
-        weights=weights[pair] * chances[case],
+        weights=weights[pair] * probabilities[case],
         action_space=simulator.action_space,
         observation_space=simulator.observation_space,
         action_masks=simulator.action_masks(states),

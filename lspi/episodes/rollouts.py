@@ -7,15 +7,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_int, check_number
 from lspi.data.schema import Schema
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.classic import EnvSimulator
-from lspi.envs.inspection import make, require_simulator, simulator_of
+from lspi.envs.inspection import EnvLike, make, require_simulator, simulator_of
 from lspi.envs.simulator import Simulator
-from lspi.policies.adapters import as_policy
+from lspi.policies.adapters import PolicyLike, as_policy
 from lspi.policies.base import Policy, Predictor
 
 MAX_ACTIONS = 4096
@@ -163,15 +164,31 @@ class Rollouts:
 
 
 class RolloutPolicy(Predictor):
-    """Improves `policy` by one step as it plays: it takes the action with the best mean rollout.
+    """Improves a policy by one step as it plays, by taking the best action in rollouts.
 
-    The simulator's `as_states` must take an observation for a state, as those of our envs do.
+    Parameters
+    ----------
+    env
+        An id, an env or a `Simulator`, whose `as_states` takes an observation for a state, as those
+        of our envs do.
+    policy
+        The policy that the rollouts follow. By default the uniform one.
+    horizon
+        Steps in a rollout, the first action included.
+    rollouts
+        For each action.
+    gamma
+        The discount factor. None takes the env's.
+    average_reward
+        Score rollouts by their reward per step.
+    seed
+        For the rollouts' noise and for breaking ties.
     """
 
     def __init__(
         self,
-        env: Any,
-        policy: Any = None,
+        env: EnvLike,
+        policy: PolicyLike = None,
         *,
         horizon: int = 40,
         rollouts: int = 10,
@@ -193,8 +210,16 @@ class RolloutPolicy(Predictor):
         )
         self._repeats, self._rng = check_int("rollouts", rollouts), np.random.default_rng(seed)
 
-    def q_values(self, states: Any, rng: Generator | None = None) -> FloatArray:
-        """(states, actions): mean returns, NaN where illegal."""
+    def q_values(self, states: ArrayLike, rng: Generator | None = None) -> FloatArray:
+        """(states, actions): mean returns, NaN where illegal.
+
+        Parameters
+        ----------
+        states
+            One state, or a batch.
+        rng
+            A generator to use in place of its own.
+        """
         batch = self.rollouts.simulator.as_states(states)
         return self.rollouts.returns(batch, self._policy, self._repeats, rng or self._rng).mean(
             axis=2

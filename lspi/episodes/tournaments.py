@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from lspi._utils.docstrings import documented_like
+from lspi.envs.inspection import EnvLike
 from lspi.episodes.evaluation import Evaluation, evaluate
+from lspi.policies.adapters import PolicyLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,23 +41,36 @@ class Tournament:
         ]
 
 
+@documented_like(evaluate)
 def tournament(
-    players: Mapping[str, Any] | Sequence[Any], env: Any, *, episodes: int, **options: Any
+    players: Mapping[str, PolicyLike] | Sequence[PolicyLike],
+    env: EnvLike,
+    *,
+    episodes: int,
+    seed: int | None = None,
+    options: dict[str, Any] | None = None,
+    gamma: float | None = None,
+    max_episode_steps: int | None = None,
+    side: str = "max",
+    progress: bool = False,
 ) -> Tournament:
     """Every player as maximiser against every player as minimiser, itself included.
 
-    `options` are those of `evaluate`. With a `seed`, all matches start from the same states.
+    Parameters
+    ----------
+    players
+        Agents or other policies, by name or in a list.
+    seed
+        With a seed, all matches start from the same states.
+    side
+        "min" gives the first of each pairing that side instead, and its returns.
     """
     named = players if isinstance(players, Mapping) else {str(i): p for i, p in enumerate(players)}
     if not named:
         raise ValueError("a tournament needs at least one player")
     named = {name: "uniform" if player is None else player for name, player in named.items()}
-    return Tournament(
-        {
-            (first, second): evaluate(
-                named[first], env, episodes=episodes, opponent=named[second], **options
-            )
-            for first in named
-            for second in named
-        }
-    )
+    match = partial(
+        evaluate, env=env, episodes=episodes, seed=seed, options=options, gamma=gamma,
+        max_episode_steps=max_episode_steps, side=side, progress=progress,
+    )  # fmt: skip
+    return Tournament({(a, b): match(named[a], opponent=named[b]) for a in named for b in named})

@@ -1,5 +1,7 @@
 """What can be said about a basis from the data's shape alone."""
 
+from typing import Any
+
 import numpy as np
 
 from lspi._utils.rows import RowIndex
@@ -32,7 +34,7 @@ def _are_labels(dataset: Dataset) -> bool:
     order = np.lexsort((before, *data.actions.reshape(len(data), -1).T))
     for outcome, rows in ((data.rewards, order), (after, order[(after != before)[order]])):
         apart = np.flatnonzero(np.diff(before[rows]) > 0)
-        pairs = outcome[rows][[apart, apart + 1]] * 1.0
+        pairs: Any = outcome[rows][[apart, apart + 1]] * 1.0
         # Three standard errors of a correlation, where there is none.
         if (
             len(apart)

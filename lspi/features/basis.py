@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
 from lspi._utils.compiled import kernel
+from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
 from lspi.envs.simulator import Totals
 
@@ -35,12 +36,24 @@ class Basis(ABC):
     """Whether `active` is cheaper than `transform`."""
 
     def fit(self, dataset: Dataset) -> Self:
-        """A copy that has taken from the data whatever was left open. `self` does not change."""
+        """A copy that has taken from the data whatever was left open. `self` does not change.
+
+        Parameters
+        ----------
+        dataset
+            The data that the basis will be used on.
+        """
         return self
 
     @abstractmethod
     def transform(self, observations: Array) -> Matrix:
-        """Features of a checked batch: C-ordered float64, or a CSR array."""
+        """The features: C-ordered float64, or a CSR array.
+
+        Parameters
+        ----------
+        observations
+            A checked batch.
+        """
 
     def active(self, observations: Array) -> Active:
         features = self.transform(observations)
@@ -127,7 +140,13 @@ def _moved(points: FloatArray, low: FloatArray, span: FloatArray) -> FloatArray:
 
 @dataclass(eq=False)
 class BoxBasis(Basis):
-    """A basis laid over the box from `low` to `high`, by default the range of the data."""
+    """A basis laid over a box.
+
+    Parameters
+    ----------
+    low, high
+        The box's corners: one number, or one for each dimension. By default the range of the data.
+    """
 
     low: Any = field(default=None, kw_only=True)
     high: Any = field(default=None, kw_only=True)
@@ -146,6 +165,7 @@ class BoxBasis(Basis):
     def _lay_out(self, dimensions: int) -> None:
         """Build whatever depends on the box."""
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         parts = [as_points(dataset.observations), as_points(dataset.next_observations)]
         ends = {}

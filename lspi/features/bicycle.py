@@ -35,8 +35,11 @@ def _features(observations: FloatArray, raw_angle: bool) -> FloatArray:
 class BicycleBasis(Basis):
     """1, ω, ω̇, ω², ω̇², ωω̇, θ, θ̇, θ², θ̇², θθ̇, ωθ, ωθ², ω²θ, ψ, ψ², ψθ, ψ̄, ψ̄², ψ̄θ; ψ̄ = ±π − ψ.
 
-    The thesis's simulator gave its features sgn ψ · (1 − cos ψ) in place of ψ, and so does this,
-    unless `raw_angle` is set.
+    Parameters
+    ----------
+    raw_angle
+        Use ψ itself. The thesis's simulator gave its features sgn ψ · (1 − cos ψ) in place of ψ,
+        and by default so does this.
     """
 
     raw_angle: bool = False

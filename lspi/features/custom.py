@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from lspi._utils.arrays import Array, FloatArray, Matrix
+from lspi._utils.docstrings import documented_like
 from lspi._utils.threads import users_code
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis, as_points
@@ -50,7 +51,13 @@ def _as_features(result: Any, rows: int) -> Matrix:
 @saved_type
 @dataclass(eq=False)
 class Function(Basis):
-    """A function from a read-only batch of observations to (n, d) features, dense or sparse."""
+    """Features from your own function.
+
+    Parameters
+    ----------
+    function
+        From a read-only batch of observations to (n, d) features, dense or sparse.
+    """
 
     function: Callable[[Any], Any]
 
@@ -61,11 +68,20 @@ class Function(Basis):
 @saved_type
 @dataclass(eq=False)
 class Transformer(Basis):
-    """A scikit-learn transformer. If it is not fitted yet, a copy is fitted on the observations."""
+    """Features from a scikit-learn transformer.
+
+    Parameters
+    ----------
+    transformer
+        If it is not fitted yet, a copy is fitted on the observations.
+    seed
+        For any `random_state` that it leaves open.
+    """
 
     transformer: Any
     seed: int | None = None
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         from sklearn.exceptions import NotFittedError
         from sklearn.utils.validation import check_is_fitted
@@ -89,7 +105,13 @@ class Transformer(Basis):
 @saved_type
 @dataclass(eq=False)
 class StateActionFeatures(Basis):
-    """A function from a batch of observations to (n, actions, k). All actions share k weights."""
+    """Features of each state-action pair. All actions share k weights.
+
+    Parameters
+    ----------
+    function
+        From a read-only batch of observations to (n, actions, k).
+    """
 
     function: Callable[[Any], Any]
 

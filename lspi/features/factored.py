@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, integers
+from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis
 from lspi.features.indicators import Bins, Tabular
@@ -18,10 +19,16 @@ from lspi.storage.registry import saved_type
 @saved_type
 @dataclass(eq=False)
 class Factor:
-    """A term of Q with a block of weights for each joint action of `agents`.
+    """A term of Q, with a block of weights for each joint action of its agents.
 
-    `agents` are names or column numbers; none makes a term of the state alone. `features` is a
-    function, a basis or a transformer. It sees the observation's `columns`, by default all.
+    Parameters
+    ----------
+    agents
+        Names or column numbers. An empty list makes a term of the state alone.
+    features
+        A function, a basis or a transformer.
+    columns
+        The part of the flattened observation that the features see. By default all.
     """
 
     agents: Any
@@ -70,10 +77,17 @@ class Slots:
 @saved_type
 @dataclass(eq=False)
 class Factored(Basis):
-    """What a list of factors becomes. Each one's `features` is a `Basis` here."""
+    """What a list of factors becomes.
+
+    Parameters
+    ----------
+    factors
+        Each with a `Basis` as its features.
+    """
 
     factors: list[Factor]
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         def fitted(factor: Factor) -> Factor:
             seen = dataset if factor.columns is None else dataset.observing(factor.columns)

@@ -7,15 +7,18 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, floats, numbers
 from lspi._utils.checks import check_int
 from lspi._utils.compiled import kernel
+from lspi._utils.docstrings import documented_like
 from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.features.basis import (
     MAX_SPARSE_FEATURES,
     Active,
+    Basis,
     BoxBasis,
     SlotBasis,
     as_points,
@@ -73,6 +76,7 @@ class Tabular(SlotBasis):
             self.cells = numbers("cells", self.cells)
             self._index = RowIndex(self.cells)
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         if self.cells is not None:
             return self
@@ -116,15 +120,23 @@ def _as_float32(points: FloatArray) -> FloatArray:
     return np.where(fractions, np.where(fractions, points, 0.0).astype(np.float32), points)
 
 
+@documented_like(BoxBasis)
 @saved_type
 @dataclass(eq=False)
 class TileCoding(SlotBasis, BoxBasis):
-    """`tilings` shifted grids, each `tiles` wide over the box. Points outside use the edge tiles.
+    """One active tile in each of several shifted grids. Points outside use the edge tiles.
 
     Shifts grow by odd multiples across dimensions, so the grids do not line up on the diagonal.
+
+    Parameters
+    ----------
+    tiles
+        Across the box: one number, or one for each dimension.
+    tilings
+        How many grids there are.
     """
 
-    tiles: Any = 8
+    tiles: ArrayLike = 8
     tilings: int = 8
 
     def _lay_out(self, dimensions: int) -> None:
@@ -142,7 +154,13 @@ class TileCoding(SlotBasis, BoxBasis):
 @saved_type
 @dataclass(eq=False)
 class Bins(SlotBasis):
-    """One feature for each box that the rising `edges` cut out, the same in every dimension."""
+    """One feature for each box that the edges cut out.
+
+    Parameters
+    ----------
+    edges
+        Rising numbers, the same in every dimension.
+    """
 
     edges: Any
 

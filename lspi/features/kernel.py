@@ -8,6 +8,7 @@ import numpy as np
 from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
 from lspi._utils.checks import check_int, check_number
 from lspi._utils.compiled import kernel
+from lspi._utils.docstrings import documented_like
 from lspi._utils.rows import RowIndex
 from lspi._utils.threads import interruptible
 from lspi.data.dataset import Dataset
@@ -82,11 +83,23 @@ def spread_out(points: FloatArray, wanted: int, rng: np.random.Generator) -> Flo
 @saved_type
 @dataclass(eq=False)
 class Kernel(Basis):
-    """1, then whitened Gaussians on the standardised observations, so a ridge is the RKHS penalty.
+    """Gaussians that need no scaling of the observations, and suit a ridge.
 
-    `centres` is how many to spread over the data (Nyström's method). None takes every distinct
-    observation, which is exact. `width` is in standard deviations, times the root of half the
-    number of columns. The last three arguments are what `fit` finds.
+    The columns are standardised first. The features are 1 and then mixtures of the Gaussians,
+    chosen so that the weights' length is the function's norm in the kernel's space (its RKHS). A
+    ridge then penalises roughness, however the centres lie.
+
+    Parameters
+    ----------
+    centres
+        How many to spread over the data (Nyström's method). None takes every distinct observation,
+        which is exact.
+    width
+        In standard deviations, times the root of half the number of columns.
+    seed
+        For the choice of centres.
+    standardiser, points, whitening
+        What `fit` finds: the columns' scaling, the centres, and the mixtures.
     """
 
     centres: int | None = 100
@@ -102,6 +115,7 @@ class Kernel(Basis):
         if self.points is not None:
             self._gaussians = RBF(self.points, self.width * (np.shape(self.points)[1] / 2) ** 0.5)
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         if self.whitening is not None:
             return self
@@ -129,7 +143,13 @@ class Kernel(Basis):
         return replace(self, whitening=whitening)
 
     def with_width(self, width: float) -> Self:
-        """A fitted basis on the same centres."""
+        """A fitted basis on the same centres.
+
+        Parameters
+        ----------
+        width
+            In the units of the constructor's.
+        """
         return replace(self, width=width, whitening=None)._whitened()
 
     def raw(self, observations: Array) -> FloatArray:

@@ -21,7 +21,15 @@ def _table(values: int, columns: int) -> Tabular:
 
 
 def sysadmin_basis(env: Any, kind: str = "single") -> list[Factor]:
-    """ "single": 18 indicators a machine, of its state and action. "pair": also 81 an edge."""
+    """The thesis's factors for SysAdmin.
+
+    Parameters
+    ----------
+    env
+        The network.
+    kind
+        "single" has 18 indicators a machine, of its state and action. "pair" also has 81 an edge.
+    """
     network, machine, pair = env.unwrapped.simulator, _table(3, 2), _table(3, 4)
     factors = [Factor(name, machine, [2 * i, 2 * i + 1]) for i, name in enumerate(network.agents)]
     if check_choice("kind", kind, ["single", "pair"]) == "pair":
@@ -33,7 +41,16 @@ def sysadmin_basis(env: Any, kind: str = "single") -> list[Factor]:
 @saved_type
 @dataclass(eq=False)
 class Shortfall(Basis):
-    """1 and the grid's shortfall or, for a `link`, its change if that is halved and if doubled."""
+    """Features of how far a power grid's cities are from their voltages.
+
+    Parameters
+    ----------
+    grid
+        The grid's layout, as the env takes it.
+    link
+        None gives 1 and the shortfall. A link's number gives 1 and the change in the shortfall if
+        that resistor is halved, and if it is doubled.
+    """
 
     grid: Any
     link: int | None = None
@@ -54,11 +71,17 @@ class Shortfall(Basis):
 
 
 def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
-    """ "NoComm": each agent sees whether its resistor is lowest, between or highest.
+    """Factors for the power grid.
 
-    "PairComm": the two ends of a link also share one factor. "circuit" is ours, and uses the
-    grid's equations: a link's agents see what moving it alone would do to the shortfall.
-    "nodes", for the distributed agents, joins each distributor's agents over all its resistors.
+    Parameters
+    ----------
+    env
+        The grid.
+    kind
+        In "NoComm" each agent sees whether its resistor is lowest, between or highest. In
+        "PairComm" the two ends of a link also share one factor. "circuit" is ours, and uses the
+        grid's equations: a link's agents see what moving it alone would do to the shortfall.
+        "nodes", for the distributed agents, joins each distributor's agents over all its resistors.
     """
     grid, coarse = env.unwrapped.simulator, Bins([0.5, 4.5])
     links = list(enumerate(grid.voters))
@@ -85,7 +108,13 @@ def power_grid_basis(env: Any, kind: str = "PairComm") -> list[Factor]:
 @saved_type
 @dataclass(eq=False)
 class Imbalance(Basis):
-    """1, d and d², where d is how far one buffer is above the mean of all."""
+    """1, d and d², where d is how far one buffer is above the mean of all.
+
+    Parameters
+    ----------
+    server
+        That buffer's number.
+    """
 
     server: int
 
@@ -95,10 +124,16 @@ class Imbalance(Basis):
 
 
 def team_flow_basis(env: Any, kind: str = "BFL") -> list[Factor]:
-    """ "BFL": a factor for each link. "BFR": one for each router with all its servers.
+    """Factors for team flow control.
 
-    Both are quadratic in those servers' loads. "grouped" is ours: a factor for each server with
-    all the routers that feed it, in that buffer's distance from the mean.
+    Parameters
+    ----------
+    env
+        The network.
+    kind
+        "BFL" has a factor for each link, and "BFR" one for each router with all its servers. Both
+        are quadratic in those servers' loads. "grouped" is ours: a factor for each server with all
+        the routers that feed it, in that buffer's distance from the mean.
     """
     network = env.unwrapped.simulator
     routers, servers = network.maximisers, network.agents[len(network.wiring) :]

@@ -6,10 +6,12 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, all_settings, floats
 from lspi._utils.checks import check_int
 from lspi._utils.compiled import kernel
+from lspi._utils.docstrings import documented_like
 from lspi.features.basis import Basis, BoxBasis, as_points, limit_size
 from lspi.storage.registry import saved_type
 
@@ -24,14 +26,22 @@ def _monomials(points: FloatArray, parents: IntArray, variables: IntArray) -> Fl
     return features
 
 
+@documented_like(BoxBasis)
 @saved_type
 @dataclass(eq=False)
 class Polynomial(BoxBasis):
     """All monomials up to a total degree, lowest first.
 
     The box is mapped to [−1, 1] beforehand. That spans the same functions as raw powers do, and
-    keeps them apart numerically. Without the `constant` it is mapped to [0, 1], so that every
-    feature is 0 at `low`.
+    keeps them apart numerically.
+
+    Parameters
+    ----------
+    degree
+        The largest total degree.
+    constant
+        Whether 1 is a feature. Without it the box is mapped to [0, 1], so that every feature is 0
+        at `low`.
     """
 
     degree: int = 2
@@ -59,10 +69,17 @@ class Polynomial(BoxBasis):
         return _monomials(points, self._parents, self._variables)[:, 1:].copy()
 
 
+@documented_like(BoxBasis)
 @saved_type
 @dataclass(eq=False)
 class Fourier(BoxBasis):
-    """cos(π c·x) for every whole c in [0, order] per dimension, with x in the unit cube."""
+    """cos(π c·x) for whole numbers c, with x in the unit cube.
+
+    Parameters
+    ----------
+    order
+        The largest c: one number, or one for each dimension.
+    """
 
     order: Any = 3
 
@@ -93,10 +110,18 @@ def _exponents(points: FloatArray, centres: FloatArray, sharpness: FloatArray) -
 @saved_type
 @dataclass(eq=False)
 class RBF(Basis):
-    """1, then exp(−‖(x − c)/width‖²/2) for each centre c. `width` may differ by dimension."""
+    """1, then exp(−‖(x − c)/width‖²/2) for each centre c.
+
+    Parameters
+    ----------
+    centres
+        A row for each Gaussian.
+    width
+        One number, or one for each dimension.
+    """
 
     centres: Any
-    width: Any = 1.0
+    width: ArrayLike = 1.0
 
     def __post_init__(self) -> None:
         self.centres = as_points(np.atleast_1d(floats("centres", self.centres)))
@@ -113,13 +138,22 @@ class RBF(Basis):
         return np.exp(exponents, out=exponents)
 
 
+@documented_like(BoxBasis)
 @saved_type
 @dataclass(eq=False)
 class RBFGrid(BoxBasis):
-    """`RBF` with `points` evenly spaced centres a dimension. `width` defaults to their spacing."""
+    """`RBF` with evenly spaced centres.
 
-    points: Any = 5
-    width: Any = None
+    Parameters
+    ----------
+    points
+        Centres along each dimension: one number, or one for each.
+    width
+        By default the centres' spacing.
+    """
+
+    points: ArrayLike = 5
+    width: ArrayLike | None = None
 
     def _lay_out(self, dimensions: int) -> None:
         sizes = np.array(self._per_dimension("points", self.points, 1))

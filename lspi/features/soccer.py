@@ -13,9 +13,10 @@ from gymnasium import Space, spaces
 from lspi._utils.arrays import Array, FloatArray, IntArray, integers, refuse_rows
 from lspi._utils.checks import check_int
 from lspi._utils.compiled import inlined, kernel
+from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
 from lspi.envs.domain import all_within
-from lspi.features.basis import Active, SlotBasis
+from lspi.features.basis import Active, Basis, SlotBasis
 from lspi.storage.registry import saved_type
 
 _BASIC, _EXTENDED = 36, 56
@@ -101,10 +102,17 @@ def _features(
 @saved_type
 @dataclass(eq=False)
 class SoccerBasis(SlotBasis):
-    """The thesis's 36 features for each pair of actions, 900 in all; 1,400 if `extended`.
+    """The thesis's 36 features for each pair of actions, 900 in all.
 
-    `local` is ours. It also mirrors the pitch top to bottom, and adds an indicator of the exact
-    position near the goal and near the defender. The grid is the data's unless given.
+    Parameters
+    ----------
+    extended
+        Use its 56 for larger pitches, 1,400 in all.
+    local
+        Our addition. It also mirrors the pitch top to bottom, and adds an indicator of the exact
+        position near the goal and near the defender.
+    rows, columns
+        The size of the pitch. By default the data's.
     """
 
     extended: bool = False
@@ -120,6 +128,7 @@ class SoccerBasis(SlotBasis):
     def _width(self) -> int:
         return self._size + self.local * _LOCAL_CELLS
 
+    @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         fitted = self.suited_to(dataset.observation_space)
         if fitted.rows is None or fitted.columns is None:

@@ -68,6 +68,13 @@ class TetrisBasis(_OnBoard):
     - "thesis": greatest height, holes, roughness and mean height; their changes; rows cleared; 1.
     - "bertsekas": after the move, 1, the heights, their steps, the greatest height and the holes.
     - "lookahead": those, and then the rows cleared.
+
+    Parameters
+    ----------
+    kind
+        One of those names.
+    width, height
+        The size of the board.
     """
 
     zero_comes_last = True
@@ -109,7 +116,15 @@ class TetrisBasis(_OnBoard):
 @saved_type
 @dataclass(eq=False)
 class TetrisBoardBasis(_OnBoard):
-    """1, five Gaussians of the mean height, and those of "nine" or "rich" that need no move."""
+    """1, five Gaussians of the mean height, and the features that need no move.
+
+    Parameters
+    ----------
+    kind
+        "nine" or "rich", as for `TetrisBasis`.
+    width, height
+        The size of the board.
+    """
 
     def transform(self, observations: Array) -> FloatArray:
         check_choice("kind", self.kind, ["nine", "rich"])

@@ -39,11 +39,11 @@ class FactoredModel:
         parts = [part for part in self.parts if set(part.columns) & set(columns)]
         scope, reached = self.scope(parts), [c for part in parts for c in part.columns]
         outcomes = math.prod(self.sizes[c] for c in reached)
-        chances = np.ones((len(self.settings(scope, outcomes)), 1))
+        probabilities = np.ones((len(self.settings(scope, outcomes)), 1))
         for part in parts:
             own = part.chances[cells_of(scope, self.scope([part]), self.sizes)]
-            chances = (chances[:, :, None] * own[:, None]).reshape(len(own), -1)
-        return scope, chances @ table[cells_of(reached, columns, self.sizes)]
+            probabilities = (probabilities[:, :, None] * own[:, None]).reshape(len(own), -1)
+        return scope, probabilities @ table[cells_of(reached, columns, self.sizes)]
 
     def as_factor(self, scope: list[int]) -> Factor:
         reads = [v for v in scope if v < self.columns]

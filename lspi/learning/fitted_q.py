@@ -29,12 +29,12 @@ def step_limits(tally: Tally, gamma: float, steps: int) -> FloatArray:
 
 
 def reach_of(
-    tally: Tally, gamma: float, has_prior: bool, is_centred: bool
+    tally: Tally, gamma: float, uses_stand_ins: bool, is_centred: bool
 ) -> Callable[[int], float]:
     """How far from its origin a true Q can be after so many steps."""
     worst, _, best = tally.returns(gamma)
     whole = max(abs(worst), abs(best))
-    if has_prior:  # The floor is that of `Problem.size`.
+    if uses_stand_ins:  # The floor is that of `Problem.size`.
         return lambda steps: max(best - worst, 1e-4 * whole) if is_centred else whole
     return lambda steps: abs(step_limits(tally, gamma, steps)).max()
 
@@ -117,8 +117,8 @@ def fit_regressors(
         before, targets = targets, data.rewards + discounts * after
         return size, float(np.sqrt(np.mean((targets - before) ** 2))), np.empty(0)
 
-    has_prior = bool(origin) or len(learners) < len(actions)
-    reach = reach_of(tally, gamma, has_prior, bool(origin))
+    uses_stand_ins = bool(origin) or len(learners) < len(actions)
+    reach = reach_of(tally, gamma, uses_stand_ins, bool(origin))
     report = fitted_iteration(step, reach, max_iterations, tol, observe)
     kept: Any = models[0 if report.status == "diverged" else 1]
     return RegressorQ(schema, standardiser, kept, support), report

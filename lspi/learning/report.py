@@ -20,45 +20,78 @@ class ConvergenceWarning(UserWarning):
 @saved_type
 @dataclass(eq=False)
 class Iteration:
-    """One step of a fit: its number from 1, Q's relative change, and the weights."""
+    """One step of a fit.
+
+    Parameters
+    ----------
+    number
+        Counted from 1.
+    change
+        ‖Q − the Q before‖ over the data, relative to the larger of the two.
+    weights
+        Those that the step found.
+    """
 
     number: int
-    """Counted from 1."""
     change: float
-    """‖Q − the Q before‖ over the data, relative to the larger of the two."""
     weights: FloatArray = field(repr=False)
 
 
 @saved_type
 @dataclass(eq=False)
 class Round:
-    """An iteration of an agent that learns from rollouts."""
+    """An iteration of an agent that learns from rollouts.
+
+    Parameters
+    ----------
+    number
+        Counted from 1.
+    simulator_steps
+        Spent on rollouts so far.
+    success_rate
+        Of the validation episodes, or 0 where the env does not define success.
+    score
+        Their mean discounted return.
+    positive, negative
+        How many examples of each kind there were.
+    """
 
     number: int
     simulator_steps: int
-    """Spent on rollouts so far."""
     success_rate: float
     score: float
-    """The mean discounted return of the validation episodes."""
     positive: int = 0
     negative: int = 0
-    """How many examples of each kind there were."""
 
 
 @saved_type
 @dataclass(eq=False)
 class Report:
-    """How a fit ended, and why. Printing it adds the diagnosis."""
+    """How a fit ended, and why. Printing it adds the diagnosis.
+
+    Parameters
+    ----------
+    status
+        "converged", "cycle", "max_iterations" or "diverged".
+    reason
+        The same in words.
+    chosen
+        The number of the iteration that the agent holds.
+    history
+        An `Iteration` or a `Round` for each iteration.
+    iterations
+        How many were run.
+    findings
+        The diagnosis, or a function that gives it.
+    """
 
     status: Status
     reason: str
     chosen: int
-    """The number of the iteration that the agent holds."""
     history: list[Any] = field(repr=False)
     iterations: int
 
-    findings: Any = field(default_factory=list, repr=False)
-    """The diagnosis, or a function that gives it."""
+    findings: list[str] | Callable[[], list[str]] = field(default_factory=list, repr=False)
 
     @property
     def diagnosis(self) -> list[str]:

@@ -100,7 +100,7 @@ def iterate_values(
         before, weights = weights, problem.stepped(weights, products)
         return problem.size(weights) / root, problem.norm(weights - before) / root, weights
 
-    reach = reach_of(problem.tally, problem.gamma, problem.prior is not None, problem.is_centred)
+    reach = reach_of(problem.tally, problem.gamma, problem.uses_stand_ins, problem.is_centred)
     return fitted_iteration(step, reach, max_iterations, tol, observe)
 
 

@@ -171,6 +171,11 @@ class Problem:
         return max(self._solver.norm(weights - self.prior), 1e-4 * whole)
 
     @property
+    def uses_stand_ins(self) -> bool:
+        """Whether some values start from a whole return, rather than from 0."""
+        return self.prior is not None or bool(np.any(self._stranded))
+
+    @property
     def origin(self) -> float:
         return self.tally.origin(self.gamma if self.reference is None else 0.0)
 

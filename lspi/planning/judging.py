@@ -3,17 +3,19 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lspi._utils.arrays import BoolArray, FloatArray, Matrix, floats, refuse_rows
 from lspi._utils.checks import check_choice
+from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
 from lspi.data.roles import SIDES, other_side
 from lspi.data.spaces import choices
-from lspi.features.custom import as_basis
+from lspi.features.custom import Features, as_basis
 from lspi.planning.model import Model
 from lspi.planning.plan import GamePlan, Plan, solve
-from lspi.policies.adapters import as_policy, checked_probabilities
+from lspi.policies.adapters import PolicyLike, as_policy, checked_probabilities
 from lspi.policies.base import one_hot
 from lspi.policies.q_policy import linear_policy
 from lspi.policies.sides import side_policy
@@ -64,23 +66,46 @@ def _joint_probabilities(policy: Any, model: Model, opponent: Any, side: str) ->
     return rows[:, :, None] * columns[:, None]
 
 
+@documented_like(solve)
 def policy_values(
-    policy: Any, env: Any, *, gamma: float | None = None, opponent: Any = None, side: str = "max"
+    policy: PolicyLike | ArrayLike,
+    env: Any,
+    *,
+    gamma: float | None = None,
+    opponent: PolicyLike | ArrayLike = None,
+    side: str = "max",
 ) -> FloatArray:
     """The exact value of each of the model's states, for the maximiser.
 
-    `policy` is anything that `evaluate` takes, or a table of actions or of probabilities by state.
+    Parameters
+    ----------
+    policy
+        Anything that `evaluate` takes, or a table of actions or of probabilities by state.
+    opponent
+        In a game, the policy that plays the other side.
+    side
+        In a game, the side that the policy plays: "max" or "min".
     """
     model = Model.of(env)
     chain = model.tables.under(_joint_probabilities(policy, model, opponent, side))
     return plan(chain, model.discount(gamma)).values
 
 
-def exploitability(agent: Any, env: Any, *, gamma: float | None = None, side: str = "max") -> float:
-    """What `side` loses to an exact best response, against the game's value, over the start states.
+@documented_like(policy_values)
+def exploitability(
+    agent: PolicyLike | ArrayLike, env: Any, *, gamma: float | None = None, side: str = "max"
+) -> float:
+    """What a side loses to an exact best response, against the game's value.
 
-    In an MDP it is the loss against the optimal policy. To judge several agents without solving
-    the game each time, pass `lspi.solve(env)` as `env`.
+    It is averaged over the start states. In an MDP it is the loss against the optimal policy.
+
+    Parameters
+    ----------
+    agent
+        Anything that `policy_values` takes as a policy.
+    env
+        Anything that `Model.of` takes. Pass `lspi.solve(env)` to judge several agents without
+        solving the game each time.
     """
     solved = isinstance(env, Plan | GamePlan) and gamma in (None, env.gamma_)
     best = env if solved else solve(env, gamma=gamma)
@@ -109,22 +134,29 @@ def _pair_features(features: Any, model: Model) -> Matrix:
     return sparse.csr_array(layout.expanded(layout.features(model.states)[states], actions))
 
 
+@documented_like(policy_values)
 def project(
-    policy: Any,
+    policy: PolicyLike | ArrayLike,
     env: Any,
-    features: Any,
+    features: Features | ArrayLike,
     *,
     method: str = "fixed_point",
     weights: Any = None,
     gamma: float | None = None,
-    opponent: Any = None,
+    opponent: PolicyLike | ArrayLike = None,
     side: str = "max",
 ) -> FloatArray:
     """The weights of a linear approximation to the policy's Q-function (thesis §4.3).
 
-    "fixed_point" is the Q that its own projected backup leaves unchanged; "bellman_residual"
-    minimises ‖Q − TQ‖. `weights` weigh the state-action pairs, by default the legal ones alike.
-    `features` is a basis, or Φ itself with a row for each pair.
+    Parameters
+    ----------
+    features
+        A basis, or Φ itself with a row for each state-action pair.
+    method
+        "fixed_point" finds the Q that its own projected backup leaves unchanged. "bellman_residual"
+        minimises ‖Q − TQ‖.
+    weights
+        How much each state-action pair counts. By default the legal ones count alike.
     """
     check_choice("method", method, ["fixed_point", "bellman_residual"])
     model = Model.of(env)
@@ -135,9 +167,9 @@ def project(
         weights = model.legal_pairs()
     weights = floats("weights", weights).reshape(tables.rewards.size)
     refuse_rows("weights", weights < 0, weights, "is negative")
-    chances = _joint_probabilities(policy, model, opponent, side).ravel()
-    pairs = np.arange(len(chances))
-    policy_matrix = sparse.csr_array((chances, (pairs // tables.rewards[0].size, pairs)))
+    probabilities = _joint_probabilities(policy, model, opponent, side).ravel()
+    pairs = np.arange(len(probabilities))
+    policy_matrix = sparse.csr_array((probabilities, (pairs // tables.rewards[0].size, pairs)))
     after = gamma * tables.transitions @ (policy_matrix @ phi)
     if method == "bellman_residual":
         phi, after = phi - after, 0 * after

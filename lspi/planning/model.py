@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lspi._utils.arrays import (
@@ -38,14 +39,25 @@ _CHUNK_STEPS = 1 << 18
 @saved_type
 @dataclass(eq=False, repr=False)
 class Model:
-    """Build one with `Model.of(env)` or `Model.from_arrays(...)`.
+    """A finite MDP or game. Build one with `Model.of` or `Model.from_arrays`.
 
-    A team's joint actions count as one axis of the tables, in row-major order.
+    Parameters
+    ----------
+    tables
+        The transitions, rewards and masks. A team's joint actions count as one axis, in row-major
+        order.
+    states
+        What is observed in each state.
+    start
+        The probability of starting in each, if that is known.
+    observation_space, action_space
+        As an env has them.
+    metadata
+        As a dataset has it.
     """
 
     tables: Tables
     states: Array
-    """What is observed in each state."""
     start: FloatArray | None
     observation_space: Space[Any]
     action_space: Space[Any]
@@ -59,13 +71,25 @@ class Model:
         *,
         gamma: float | None = None,
         start: Any = None,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
         episodic: bool = False,
     ) -> Self:
-        """`rewards` is (S, A), or (S, A, O) for a game. `transitions` has one more axis, of S.
+        """A model from its transition probabilities and rewards.
 
-        Sparse transitions have a row for each entry of `rewards`. Each row must sum to 1 or, if
-        `episodic`, to 1 less the chance of ending. `start` is uniform unless given.
+        Parameters
+        ----------
+        transitions
+            (S, A, S), or (S, A, O, S) for a game. If sparse, a row for each entry of `rewards`.
+        rewards
+            (S, A), or (S, A, O) for a game.
+        gamma
+            The discount factor to use when none is given.
+        start
+            The probability of starting in each state. By default uniform.
+        action_masks
+            For each state, true where an action is legal. A game's two masks lie side by side.
+        episodic
+            Let rows sum to less than 1. The rest is the chance of ending.
         """
         rewards = floats("rewards", rewards).copy()
         if rewards.ndim not in (2, 3) or not rewards.size:
@@ -92,7 +116,13 @@ class Model:
 
     @classmethod
     def of(cls, env: Any) -> "Model":
-        """From an id, an env, a simulator, a plan, or a pair of transitions and rewards."""
+        """The exact model of something that has one.
+
+        Parameters
+        ----------
+        env
+            An id, an env, a simulator, a plan, a model, or a pair of transitions and rewards.
+        """
         if isinstance(found := getattr(env, "model", env), Model):
             return found
         if isinstance(env, tuple):
@@ -222,16 +252,16 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
     pairs = len(states) * math.prod(shape)
     if pairs > MAX_PAIRS:
         raise ValueError(f"{pairs:,} state-action pairs are over the limit of {MAX_PAIRS:,}")
-    chances, noise = simulator.noise_cases()
-    if pairs * len(chances) > MAX_OUTCOMES:
+    probabilities, noise = simulator.noise_cases()
+    if pairs * len(probabilities) > MAX_OUTCOMES:
         raise ValueError(
-            f"{pairs * len(chances):,} outcomes are over the limit of {MAX_OUTCOMES:,}"
+            f"{pairs * len(probabilities):,} outcomes are over the limit of {MAX_OUTCOMES:,}"
         )
     joint = joint_actions(simulator.action_space)
     index, rewards = RowIndex(states), np.empty((len(states), len(joint)))
-    each = len(joint) * len(chances)
+    each = len(joint) * len(probabilities)
     chunk = min(max(_CHUNK_STEPS // each, 1), len(states))
-    actions = np.concatenate([joint.repeat(len(chances), axis=0)] * chunk)
+    actions = np.concatenate([joint.repeat(len(probabilities), axis=0)] * chunk)
     noise = np.tile(noise, (chunk * len(joint), 1))
 
     def rows(first: int) -> Matrix:
@@ -240,10 +270,10 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
         targets = np.where(step.terminated, 0, index.find(step.states)).astype(np.int32)
         refuse_rows("a next state", targets < 0, step.states, "is missing from all_states")
         rewards[first : first + chunk] = (
-            step.rewards.reshape(-1, len(joint), len(chances)) @ chances
+            step.rewards.reshape(-1, len(joint), len(probabilities)) @ probabilities
         )
-        going_on = (~step.terminated.reshape(-1, len(chances)) * chances).ravel()
-        starts = np.arange(0, len(here) + 1, len(chances), dtype=np.int32)
+        going_on = (~step.terminated.reshape(-1, len(probabilities)) * probabilities).ravel()
+        starts = np.arange(0, len(here) + 1, len(probabilities), dtype=np.int32)
         matrix = sparse.csr_array((going_on, targets, starts), (len(starts) - 1, len(states)))
         matrix.sum_duplicates()
         return matrix.copy()  # Lets go of the room that the duplicates took.

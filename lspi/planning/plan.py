@@ -119,9 +119,19 @@ def solve(
 ) -> Plan | GamePlan:
     """The optimal plan for a finite MDP or two-player zero-sum game. It acts like an agent.
 
-    `env` is anything that `Model.of` takes. `method` is "value_iteration" or "policy_iteration",
-    or for an MDP "modified_policy_iteration" or "linear_program"; the default goes by size. `tol`
-    bounds the error as a share of the largest value.
+    Parameters
+    ----------
+    env
+        Anything that `Model.of` takes.
+    gamma
+        The discount factor, below 1. By default the model's.
+    method
+        "value_iteration" or "policy_iteration" or, for an MDP, "modified_policy_iteration" or
+        "linear_program". The default goes by the model's size and shape.
+    tol
+        The bound on the error, as a share of the largest value.
+    progress
+        Show a progress bar.
     """
     model = Model.of(env)
     gamma, is_game = model.discount(gamma), model.tables.is_game

@@ -29,16 +29,28 @@ _STROKES = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
 
 
 class Panel(NamedTuple):
-    """One panel of `curve_panels`. `levels` are horizontal lines, by name."""
+    """One panel of `curve_panels`.
+
+    Parameters
+    ----------
+    series
+        For each named curve, the runs' scores at each x.
+    x_label, y_label, title
+        The texts around it.
+    levels
+        Horizontal lines, by name.
+    limits
+        The least and the most that a score can be.
+    log_x, log_y
+        Whether that axis is logarithmic.
+    """
 
     series: Mapping[str, Mapping[Any, Any]]
-    """For each named curve, the runs' scores at each x."""
     x_label: str
     y_label: str
     title: str = ""
     levels: Mapping[str, float] = {}
     limits: tuple[float | None, float | None] = (None, None)
-    """The least and the most that a score can be."""
     log_x: bool = False
     log_y: bool = False
 
@@ -84,7 +96,17 @@ def _styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def curve_panels(panels: Sequence[Panel], *, title: str = "", path: Target = None) -> "Figure":
-    """Means with 95% intervals, side by side above one legend. Equal y labels share a scale."""
+    """Means with 95% intervals, side by side above one legend.
+
+    Parameters
+    ----------
+    panels
+        From left to right. Those with equal y labels share a scale.
+    title
+        Above them all.
+    path
+        A file to save the figure to, in the format of its suffix.
+    """
     figure, grid = new_figure(max(6.4, 4.0 * len(panels)), 4.2, len(panels))
     styles = _styles(name for panel in panels for name in panel.series)
     lines: dict[str, Any] = {}
@@ -108,9 +130,18 @@ def learning_curve(
     y_label: str = "return",
     path: Target = None,
 ) -> "Figure":
-    """Mean score with its 95% interval. `scores[i]` are the runs at `amounts[i]`.
+    """The mean score with its 95% interval, against the amount of data.
 
-    A dict of such lists gives a named curve for each.
+    Parameters
+    ----------
+    amounts
+        The points on the x axis.
+    scores
+        `scores[i]` are the runs at `amounts[i]`. A dict of such lists gives a named curve for each.
+    x_label, y_label
+        The axes' texts.
+    path
+        A file to save the figure to, in the format of its suffix.
     """
     curves = scores if isinstance(scores, Mapping) else {"": scores}
     for name, runs in curves.items():

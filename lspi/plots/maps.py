@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, floats
+from lspi._utils.docstrings import documented_like
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
 
 if TYPE_CHECKING:
@@ -43,17 +45,30 @@ def _label(axes: Any, dimensions: Sequence[int], labels: Sequence[str] | None, f
 
 def value_map(
     agent: Any,
-    low: Any = None,
-    high: Any = None,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
     *,
     dimensions: Sequence[int] = (0, 1),
-    at: Any = 0.0,
+    at: ArrayLike = 0.0,
     labels: Sequence[str] | None = None,
     path: Target = None,
 ) -> "Figure":
-    """The value of the agent's own action over two `dimensions`, the others held as in `at`.
+    """The value of the agent's own action over two dimensions, or each action's Q over one.
 
-    Over one dimension, a line for each action's Q. Discrete observations need no range.
+    Parameters
+    ----------
+    agent
+        A fitted single agent.
+    low, high
+        The range to show in each of `dimensions`. Discrete observations need none.
+    dimensions
+        Which columns of the observation to vary.
+    at
+        An observation whose values the other columns keep, or one number for all.
+    labels
+        The axes' texts.
+    path
+        A file to save the figure to, in the format of its suffix.
     """
     lines, observations = _slice(agent, low, high, dimensions, at)
     values, first = agent.q_values(observations), agent.policy_.schema.first_actions[0]
@@ -71,18 +86,25 @@ def value_map(
     return finish(figure, path)
 
 
+@documented_like(value_map)
 def policy_map(
     agent: Any,
-    low: Any = None,
-    high: Any = None,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
     *,
     dimensions: Sequence[int] = (0, 1),
-    at: Any = 0.0,
+    at: ArrayLike = 0.0,
     labels: Sequence[str] | None = None,
     action_names: Sequence[str] | None = None,
     path: Target = None,
 ) -> "Figure":
-    """The agent's action, over the same slices as `value_map`."""
+    """The agent's action, over the same slices as `value_map`.
+
+    Parameters
+    ----------
+    action_names
+        For the colour bar. By default the data's.
+    """
     from matplotlib.colors import ListedColormap
 
     lines, observations = _slice(agent, low, high, dimensions, at)

@@ -13,16 +13,35 @@ if TYPE_CHECKING:
 
 
 class Ride(NamedTuple):
-    """A bicycle's path, and how it ended."""
+    """A bicycle's path, and how it ended.
+
+    Parameters
+    ----------
+    name
+        For the legend.
+    points
+        (n, 2), in metres.
+    outcome
+        "fell", "reached the goal" or "ran out of time".
+    """
 
     name: str
     points: FloatArray
-    """(n, 2), in metres."""
     outcome: str
 
 
 def bicycle_paths(rides: Sequence[Ride], *, title: str = "ride", path: Target = None) -> "Figure":
-    """Rides seen from above, dark to light, with a cross where one fell."""
+    """Rides seen from above, dark to light, with a cross where one fell.
+
+    Parameters
+    ----------
+    rides
+        In the order of their colours.
+    title
+        Of the legend.
+    path
+        A file to save the figure to, in the format of its suffix.
+    """
     from matplotlib import colormaps
 
     figure, axes = new_figure(9, 4.8)

@@ -34,8 +34,15 @@ class Policy(ABC):
     ) -> FloatArray:
         """(rows, actions), with joint actions in row-major order.
 
-        A policy that draws without knowing its probabilities gives an unbiased sample of them, and
-        only such a one uses `rng`.
+        Parameters
+        ----------
+        observations
+            A batch.
+        masks
+            True where an action is legal, or None.
+        rng
+            Used only by a policy that draws without knowing its probabilities, and then gives an
+            unbiased sample of them.
         """
         return one_hot(self.choose(observations, masks, rng), self.action_space)
 
@@ -95,18 +102,20 @@ def one_hot(actions: Any, space: Space[Any]) -> FloatArray:
 
 
 @kernel
-def _drawn(chances: FloatArray, uniforms: FloatArray) -> IntArray:
-    columns = np.zeros(len(chances), np.int64)
-    for i in range(len(chances)):
-        point, total = uniforms[i, 0] * chances[i].sum(), 0.0
-        for j in range(chances.shape[1]):
-            total += chances[i, j]
+def _drawn(probabilities: FloatArray, uniforms: FloatArray) -> IntArray:
+    columns = np.zeros(len(probabilities), np.int64)
+    for i in range(len(probabilities)):
+        point, total = uniforms[i, 0] * probabilities[i].sum(), 0.0
+        for j in range(probabilities.shape[1]):
+            total += probabilities[i, j]
             if total > point:
                 columns[i] = j
                 break
     return columns
 
 
-def draw(chances: Array, rng: Generator) -> IntArray:
+def draw(probabilities: Array, rng: Generator) -> IntArray:
     """A column for each row, in proportion to the row's entries."""
-    return _drawn(np.ascontiguousarray(chances, np.float64), rng.random((len(chances), 1)))
+    return _drawn(
+        np.ascontiguousarray(probabilities, np.float64), rng.random((len(probabilities), 1))
+    )

@@ -34,7 +34,17 @@ RECIPES: dict[str, dict[str, Maker]] = {
 
 
 def recipe(id: str, agent: str | None = None, **env_kwargs: Any) -> Recipe:
-    """The experiment for an env id, with the thesis's settings. `agent` names the method."""
+    """The experiment for one of our envs, with the thesis's settings.
+
+    Parameters
+    ----------
+    id
+        The env's id.
+    agent
+        The method's name, as `lspi list` shows. By default LSPI.
+    **env_kwargs
+        Arguments of the env.
+    """
     methods = RECIPES[check_choice("id", id.removeprefix("lspi:"), RECIPES)]
     method = next(iter(methods)) if agent is None else check_choice("agent", agent, methods)
     found = methods[method](id.removeprefix("lspi:"), env_kwargs)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lspi import plots
+from lspi.agents.base import Agent
 from lspi.envs.bicycle import BACK_X, BACK_Y, MAX_TILT, TILT
 from lspi.envs.inspection import step_limit
 from lspi.episodes.collection import collect
@@ -16,8 +17,18 @@ from lspi.recipes.experiment import Recipe
 _STEPS_PER_POINT = 20
 
 
-def iteration_rides(recipe: Recipe, agent: Any, seed: int | None = None) -> list[Ride]:
-    """One ride by each iteration's policy, all advanced together."""
+def iteration_rides(recipe: Recipe, agent: Agent, seed: int | None = None) -> list[Ride]:
+    """One ride by each iteration's policy, all advanced together.
+
+    Parameters
+    ----------
+    recipe
+        The bicycle's recipe, which gives the env.
+    agent
+        A fitted LSPI.
+    seed
+        For the rides' noise.
+    """
     env = recipe.make_env()
     bicycle, rng = env.unwrapped.simulator, np.random.default_rng(seed)
     weights = np.array([iteration.weights for iteration in agent.report_.history])

@@ -10,7 +10,7 @@ from lspi._utils.checks import check_choice
 from lspi._utils.seeds import stream
 from lspi.agents import CBMPI, LambdaPI, LinearPolicy, PolicySearch
 from lspi.data.dataset import Dataset
-from lspi.envs.inspection import make, require_simulator
+from lspi.envs.inspection import EnvLike, make, require_simulator
 from lspi.episodes.collection import collect
 from lspi.features import TetrisBasis, TetrisBoardBasis
 from lspi.recipes.experiment import Recipe, one_step_from
@@ -28,8 +28,16 @@ PLAYERS: dict[str, tuple[str, list[float]]] = {
 _THINNING_ROUNDS = 40
 
 
-def player(name: str, env: Any = "LSPI/Tetris-v0") -> LinearPolicy:
-    """One of `PLAYERS`, for that env's board."""
+def player(name: str, env: EnvLike = "LSPI/Tetris-v0") -> LinearPolicy:
+    """A player with fixed weights.
+
+    Parameters
+    ----------
+    name
+        "Dellacherie", "BCTS", "DT-10", "DT-20" or "simple".
+    env
+        The Tetris env, or its id, whose board it plays on.
+    """
     kind, weights = PLAYERS[check_choice("name", name, PLAYERS)]
     game: Any = require_simulator(env)[0]
     return LinearPolicy(env, TetrisBasis(kind, game.width, game.height), weights)

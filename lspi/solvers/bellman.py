@@ -17,17 +17,17 @@ _CHUNK_STATES = 8192
 
 @inlined
 def _expected(
-    starts: Array, targets: Array, chances: FloatArray, values: FloatArray, row: Any
+    starts: Array, targets: Array, probabilities: FloatArray, values: FloatArray, row: Any
 ) -> float:
     total = 0.0
     for entry in range(np.uint64(starts[row]), np.uint64(starts[row + np.uint64(1)])):
-        total += chances[entry] * values[np.uint64(targets[entry])]
+        total += probabilities[entry] * values[np.uint64(targets[entry])]
     return total
 
 
 @kernel
 def _look_ahead(
-    starts: Array, targets: Array, chances: FloatArray, rewards: FloatArray, gamma: float,
+    starts: Array, targets: Array, probabilities: FloatArray, rewards: FloatArray, gamma: float,
     values: FloatArray, states: IntArray,
 ) -> FloatArray:  # fmt: skip
     q = np.empty((len(states), rewards.shape[1]))
@@ -36,21 +36,23 @@ def _look_ahead(
         for action in range(rewards.shape[1]):
             row = np.uint64(states[i] * rewards.shape[1] + action)
             q[i, action] = rewards[state, action] + gamma * _expected(
-                starts, targets, chances, values, row
+                starts, targets, probabilities, values, row
             )
     return q
 
 
 @kernel
 def _greedy(
-    starts: Array, targets: Array, chances: FloatArray, rewards: FloatArray, gamma: float,
+    starts: Array, targets: Array, probabilities: FloatArray, rewards: FloatArray, gamma: float,
     values: FloatArray, legal: BoolArray | None, best: FloatArray, actions: IntArray,
 ) -> None:  # fmt: skip
     for state in range(len(values)):
         top, choice = -np.inf, 0
         for action in range(rewards.shape[1]):
             row = np.uint64(state * rewards.shape[1] + action)
-            q = rewards[state, action] + gamma * _expected(starts, targets, chances, values, row)
+            q = rewards[state, action] + gamma * _expected(
+                starts, targets, probabilities, values, row
+            )
             if legal is not None:
                 q = q if legal[state, action] else -np.inf
             choice, top = action if q > top else choice, max(q, top)
@@ -59,7 +61,7 @@ def _greedy(
 
 @kernel
 def _follow(
-    starts: Array, targets: Array, chances: FloatArray, rewards: FloatArray, gamma: float,
+    starts: Array, targets: Array, probabilities: FloatArray, rewards: FloatArray, gamma: float,
     values: FloatArray, actions: IntArray, sweeps: int,
 ) -> FloatArray:  # fmt: skip
     # The policy's rows are copied together first, so that each sweep reads them in order.
@@ -73,7 +75,7 @@ def _follow(
         shift = starts[rows[state]] - own_starts[state]
         for entry in range(own_starts[state], own_starts[state + 1]):
             own_targets[entry] = targets[entry + shift]
-            own_chances[entry] = gamma * chances[entry + shift]
+            own_chances[entry] = gamma * probabilities[entry + shift]
     values, spare = values.copy(), np.empty_like(values)
     for _ in range(sweeps):
         for state in range(len(values)):
@@ -95,7 +97,7 @@ def _reach(starts: Array, targets: Array, actions: int) -> int:
 
 @kernel
 def _bands(
-    starts: Array, targets: Array, chances: FloatArray, rewards: FloatArray, gamma: float,
+    starts: Array, targets: Array, probabilities: FloatArray, rewards: FloatArray, gamma: float,
     actions: IntArray, reach: int,
 ) -> FloatArray:  # fmt: skip
     bands = np.zeros((2 * reach + 1, len(actions)))
@@ -103,7 +105,7 @@ def _bands(
     for state in range(len(actions)):
         row = state * rewards.shape[1] + actions[state]
         for entry in range(starts[row], starts[row + 1]):
-            bands[reach + state - targets[entry], targets[entry]] -= gamma * chances[entry]
+            bands[reach + state - targets[entry], targets[entry]] -= gamma * probabilities[entry]
     return bands
 
 
@@ -189,10 +191,12 @@ class Tables:
         )
         return Tables(mix @ self.transitions, (mix @ self.rewards.ravel()).reshape(shape))
 
-    def under(self, chances: FloatArray) -> "Tables":
+    def under(self, probabilities: FloatArray) -> "Tables":
         """The Markov chain, as an MDP of one action, of a policy shaped like `rewards`."""
-        used = np.flatnonzero(chances)
-        return self._mixed(used // chances[0].size, chances.ravel()[used], (self.size, 1), used)
+        used = np.flatnonzero(probabilities)
+        return self._mixed(
+            used // probabilities[0].size, probabilities.ravel()[used], (self.size, 1), used
+        )
 
     def against(self, strategy: FloatArray, side: str) -> "Tables":
         """The MDP of replying to `side`'s fixed strategy, in the replier's own rewards."""

@@ -11,6 +11,7 @@ and exact arithmetic any that HiGHS fails.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from lspi._utils.arrays import BoolArray, FloatArray, IntArray, flags, floats, refuse_rows
@@ -27,7 +28,15 @@ _UNIT = np.eye(2 * NARROW + 1)[NARROW].copy()
 
 
 class GameSolutions(NamedTuple):
-    """A value and an equilibrium for each game."""
+    """A value and an equilibrium for each game.
+
+    Parameters
+    ----------
+    values
+        What each game is worth to the row player.
+    row_strategies, column_strategies
+        The probability of each of that player's actions, a row for each game.
+    """
 
     values: FloatArray
     row_strategies: FloatArray
@@ -228,10 +237,17 @@ def solve_restricted(payoffs: FloatArray, rows: BoolArray, columns: BoolArray) -
     return GameSolutions(values, *merged)
 
 
-def solve_matrix_games(payoffs: Any, *, rows: Any = None, columns: Any = None) -> GameSolutions:
-    """Values and equilibrium strategies of (n, rows, columns) games. Rows maximise.
+def solve_matrix_games(
+    payoffs: ArrayLike, *, rows: ArrayLike | None = None, columns: ArrayLike | None = None
+) -> GameSolutions:
+    """Values and equilibrium strategies of zero-sum matrix games.
 
-    `rows` and `columns` are optional masks of the actions allowed in each game.
+    Parameters
+    ----------
+    payoffs
+        (games, rows, columns). The row player maximises.
+    rows, columns
+        Masks of that player's allowed actions in each game. By default all.
     """
     games = floats("payoffs", payoffs)
     if games.ndim != 3 or 0 in games.shape[1:]:

@@ -84,7 +84,7 @@ def block_values(
 @kernel
 def expand(
     shapes: Shapes, factors: IntArray, active: Array, values: FloatArray | None,
-    chances: FloatArray, columns: Array, amounts: FloatArray | None,
+    probabilities: FloatArray, columns: Array, amounts: FloatArray | None,
 ) -> IntArray:  # fmt: skip
     """Write the expected features under the cells' `chances` as CSR, and return the row starts."""
     starts, count = np.zeros(len(active) + 1, np.int64), np.uint64(0)
@@ -97,8 +97,8 @@ def expand(
                 for cell in range(shapes.table_starts[f], shapes.table_starts[f + np.uint64(1)]):
                     columns[count] = at  # Written always, and kept only if it has a chance.
                     if amounts is not None:
-                        amounts[count] = value * chances[i, np.uint64(cell)]
-                    count += np.uint64(chances[i, np.uint64(cell)] != 0)
+                        amounts[count] = value * probabilities[i, np.uint64(cell)]
+                    count += np.uint64(probabilities[i, np.uint64(cell)] != 0)
                     at += shapes.widths[f]
         starts[i + 1] = count
     return starts

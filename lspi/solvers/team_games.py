@@ -33,7 +33,21 @@ class TeamSolutions(NamedTuple):
 
 
 class TeamGame:
-    """Variable i has `sizes[i]` values. Tables over `scopes` lie end to end, each row-major."""
+    """A game between two teams whose payoff is a sum of tables.
+
+    The tables of one game lie end to end, each in row-major order.
+
+    Parameters
+    ----------
+    sizes
+        How many actions each player has.
+    scopes
+        For each table, the players that it depends on, by number.
+    maximisers
+        The players of the maximising team, by number.
+    names
+        What to call the players in an error.
+    """
 
     def __init__(
         self,
@@ -80,7 +94,15 @@ class TeamGame:
         return table
 
     def solve(self, tables: Any, *, simplex: bool = True) -> TeamSolutions:
-        """An equilibrium for each row of tables. Without `simplex`, HiGHS solves all."""
+        """An equilibrium of each game.
+
+        Parameters
+        ----------
+        tables
+            A row for each game.
+        simplex
+            Try the compiled simplex first. Otherwise HiGHS solves all.
+        """
         tables = floats("tables", tables)
         if tables.ndim != 2 or tables.shape[1] != self.table_starts[-1]:
             raise ValueError(
@@ -120,7 +142,13 @@ class TeamGame:
         return team_kernels.certify(own, other, self._cells[0], self._cells[1], tables, xs, ys)
 
     def linear_program(self, tables: FloatArray) -> tuple[Any, ...]:
-        """The thesis's LP for one game, as arguments of `LinearPrograms.minimise`."""
+        """The thesis's LP for one game, as arguments of `LinearPrograms.minimise`.
+
+        Parameters
+        ----------
+        tables
+            That game's row of tables.
+        """
         own, other = self.plans
         payoffs = sparse.csr_array((tables, self._cells[::-1]), (other.table_size, own.table_size))
         network = -(other.table_reads @ payoffs @ own.table_reads.T)
@@ -131,7 +159,13 @@ class TeamGame:
         return costs, matrix, low, high, np.where(np.arange(len(costs)) < own.size, 0.0, -np.inf)
 
     def cell_chances(self, distributions: Sequence[FloatArray]) -> FloatArray:
-        """The probability of each table cell when the teams draw independently."""
+        """The probability of each table cell when the teams draw independently.
+
+        Parameters
+        ----------
+        distributions
+            Both teams' local distributions, as `solve` gives them.
+        """
         first, second = (
             (mix @ plan.table_reads)[:, cells]
             for mix, plan, cells in zip(distributions, self.plans, self._cells, strict=True)
@@ -139,13 +173,31 @@ class TeamGame:
         return np.ascontiguousarray(first * second)
 
     def beside(self, marked: BoolArray, side: int) -> BoolArray:
-        """The cells in which the other team acts as it does in some marked cell of their table."""
+        """The cells in which the other team acts as it does in some marked cell of their table.
+
+        Parameters
+        ----------
+        marked
+            A row of flags over the cells, for each game.
+        side
+            0 for the maximisers, and 1 for the minimisers.
+        """
         cells = self._cells[1 - side]
         spread = sparse.csr_array((np.ones(len(cells)), (np.arange(len(cells)), cells)))
         return (marked @ spread)[:, cells] > 0
 
     def sample(self, side: int, distributions: FloatArray, rng: np.random.Generator) -> IntArray:
-        """One joint action of that team, 0 for the maximisers, for each row."""
+        """One joint action of a team for each game.
+
+        Parameters
+        ----------
+        side
+            0 for the maximisers, and 1 for the minimisers.
+        distributions
+            That team's local distributions, as `solve` gives them.
+        rng
+            The generator to draw from.
+        """
         steps = self.plans[side].steps
         uniforms = rng.random((len(distributions), len(steps.variables)))
         return team_kernels.sample(steps, distributions, uniforms)

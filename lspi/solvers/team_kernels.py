@@ -84,11 +84,11 @@ def sample(steps: Steps, distributions: FloatArray, uniforms: FloatArray) -> Int
             first = (
                 steps.entry_starts[step] + _setting(steps, step, joints[i]) * steps.sizes[variable]
             )
-            chances = distributions[i, first : first + steps.sizes[variable]]
-            left, choice = uniforms[i, step] * chances.sum(), 0
-            for value in range(len(chances)):
-                if chances[value] > 0 and left >= 0:
-                    choice, left = value, left - chances[value]
+            probabilities = distributions[i, first : first + steps.sizes[variable]]
+            left, choice = uniforms[i, step] * probabilities.sum(), 0
+            for value in range(len(probabilities)):
+                if probabilities[value] > 0 and left >= 0:
+                    choice, left = value, left - probabilities[value]
             joints[i, variable] = choice
     return joints[:, :-1]
 

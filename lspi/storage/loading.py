@@ -8,12 +8,18 @@ from lspi.storage import archive
 from lspi.storage.codec import Encoder
 
 
-def load(path: str | PathLike[str], features: Any = None, *, trusted: Sequence[str] = ()) -> Any:
+def load(path: str | PathLike[str], features: object = None, *, trusted: Sequence[str] = ()) -> Any:
     """Open a saved agent or dataset. No code from the file is run.
 
-    An agent built on your own function needs the same `features` again, and checks that they give
-    the Q-values they gave when it was saved. `trusted` names types, beyond scikit-learn's and
-    NumPy's, that a saved estimator may import.
+    Parameters
+    ----------
+    path
+        The file.
+    features
+        For an agent built on your own function, the same features again. They are checked to give
+        the Q-values that they gave when it was saved.
+    trusted
+        Names of types, beyond scikit-learn's and NumPy's, that a saved estimator may import.
     """
     supplied = Encoder()
     supplied.encode(features)

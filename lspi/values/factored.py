@@ -72,9 +72,9 @@ class FactoredLayout(Layout):
     def certain(self, joint: IntArray) -> FloatArray:
         """The choice that takes these joint actions, counted from 0."""
         starts = self.shapes.table_starts
-        chances = np.zeros((len(joint), starts[-1]))
-        np.put_along_axis(chances, (self._strides @ joint.T).T + starts[:-1], 1.0, axis=1)
-        return chances
+        probabilities = np.zeros((len(joint), starts[-1]))
+        np.put_along_axis(probabilities, (self._strides @ joint.T).T + starts[:-1], 1.0, axis=1)
+        return probabilities
 
     def uniform(self, rows: int, masks: BoolArray | None) -> FloatArray:
         legal = (
@@ -92,7 +92,7 @@ class FactoredLayout(Layout):
         return reduced.take(self.cell_factors, axis=1)
 
     def even(self, chosen: Array) -> FloatArray:
-        """Equal chances for each table's chosen cells."""
+        """Equal probabilities for each table's chosen cells."""
         return np.ascontiguousarray(chosen / np.maximum(self.by_factor(np.add, 1.0 * chosen), 1))
 
     def features(self, observations: Array) -> Slots:
@@ -134,11 +134,11 @@ class FactoredLayout(Layout):
             self.shapes, features.factors, features.active, features.values, weights
         )
 
-    def rows(self, features: Slots, chances: FloatArray) -> Rows:
-        used = np.count_nonzero(chances, axis=0)
+    def rows(self, features: Slots, probabilities: FloatArray) -> Rows:
+        used = np.count_nonzero(probabilities, axis=0)
         per_factor = np.add.reduceat(used, self.shapes.table_starts[:-1])
         room = int(per_factor[features.factors].sum()) + 1
-        all_ones = features.values is None and used.sum() == np.count_nonzero(chances == 1)
+        all_ones = features.values is None and used.sum() == np.count_nonzero(probabilities == 1)
         columns = np.empty(room, np.uint16 if self.size <= 2**16 else np.uint32)
         amounts = None if all_ones else np.empty(room)
         starts = sparse_rows.expand(
@@ -146,7 +146,7 @@ class FactoredLayout(Layout):
             features.factors,
             features.active,
             features.values,
-            chances,
+            probabilities,
             columns,
             amounts,
         )

@@ -163,8 +163,8 @@ class Blocks(Layout):
     def expanded_few(self, features: Matrix, choice: Array) -> Matrix:
         if self.is_sparse or len(choice) * self.size > _FEW_CELLS:
             return self.expanded(features, choice)
-        chances = choice if choice.ndim == 2 else choice[:, None] == np.arange(self.actions)
-        return (chances[:, :, None] * features[:, None]).reshape(len(choice), -1)
+        probabilities = choice if choice.ndim == 2 else choice[:, None] == np.arange(self.actions)
+        return (probabilities[:, :, None] * features[:, None]).reshape(len(choice), -1)
 
     def wired(self, features: Matrix) -> tuple[Matrix, Wiring]:
         places = self.by_block(np.arange(self.size)).T.ravel()

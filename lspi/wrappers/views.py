@@ -6,12 +6,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from pettingzoo import ParallelEnv
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, integers
 from lspi.data.roles import Roles, other_side
 from lspi.data.schema import Schema
 from lspi.envs.inspection import simulator_of, step_limit
 from lspi.envs.simulator import Simulator, Step, by_simulator
+from lspi.policies.adapters import PolicyLike
 from lspi.policies.fitted import SidePolicy
 from lspi.policies.sides import side_policy
 from lspi.wrappers.joint import JointView
@@ -135,15 +137,26 @@ class _SideEnv(gym.Env[Any, Any]):
 
 
 class FixedOpponent(_SideEnv):
-    """A game in which you play `side` and `opponent`, an agent or any policy, plays the other.
+    """One side of a game, as a Gymnasium env.
 
     The observation is the game's state, and the reward is your side's.
+
+    Parameters
+    ----------
+    env
+        A PettingZoo parallel env.
+    opponent
+        An agent or any other policy, which plays the other side.
+    side
+        The side that you play: "max" or "min".
+    maximisers
+        The agents on the "max" side, if the env does not name them. By default the first of two.
     """
 
     def __init__(
         self,
-        env: Any,
-        opponent: Any = "uniform",
+        env: ParallelEnv,
+        opponent: PolicyLike = "uniform",
         side: str = "max",
         maximisers: str | Sequence[Any] | None = None,
     ) -> None:
@@ -155,9 +168,15 @@ class FixedOpponent(_SideEnv):
 
 
 class JointAction(_SideEnv):
-    """A team as one agent with a MultiDiscrete action. The reward is the mean over the team."""
+    """A team as one agent with a MultiDiscrete action. The reward is the mean over the team.
 
-    def __init__(self, env: Any) -> None:
+    Parameters
+    ----------
+    env
+        A PettingZoo parallel env without opposed sides.
+    """
+
+    def __init__(self, env: ParallelEnv) -> None:
         view = JointView(env)
         if view.maximisers not in (None, view.agents):
             raise ValueError("this env has opposed sides: use FixedOpponent")

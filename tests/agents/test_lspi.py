@@ -18,6 +18,7 @@ import lspi
 from lspi import Dataset
 from lspi.agents import LSPI, ConvergenceWarning, NotFittedError, RecursiveLSTDQ, lstdq
 from lspi.features import Polynomial, StateActionFeatures, Tabular
+from lspi.lstd import reference
 from lspi.solvers import running
 from tests.helpers import (
     chain_model,
@@ -75,6 +76,18 @@ def test_every_iteration_is_the_textbook_one_whatever_the_threads(features):
         greedy = (data.next_observations @ weights.reshape(3, -1).T).argmax(axis=1)
         weights = naive_lstdq(data, np.eye(3)[greedy], 0.9)
         assert iteration.weights == approx(weights, abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["ChainWalk20", "ChainWalk50", "InvertedPendulum"])
+def test_a_whole_fit_is_the_reference_one(name):
+    experiment = lspi.recipe(f"LSPI/{name}-v0")
+    agent = experiment.agent().fit(data := experiment.collect(seed=1))
+    before, after = (
+        reference.per_action(agent.features_(rows), data.action_space.n)
+        for rows in (data.observations, data.next_observations)
+    )
+    weights = reference.lspi(data, before, after, agent.gamma_, agent.report_.iterations)
+    assert agent.report_.history[-1].weights == approx(weights, rel=1e-6, abs=1e-8)
 
 
 @every_table
