@@ -67,7 +67,7 @@ class IncrementalAgent(LinearAgent):
         callback: Callable[[Iteration, Self], object] | None = None,
         progress: bool = False,
     ) -> Self:
-        """Pass over the data, from zero weights or, on default features, the typical return.
+        """Pass over the data, moving the weights a step for each sample.
 
         Parameters
         ----------

@@ -1,7 +1,7 @@
 """What the four LSPIs share. They differ in their selector."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
@@ -177,13 +177,22 @@ class LeastSquaresAgent(LinearAgent):
         progress
             Show a progress bar.
         """
+        self._fit(self._open(dataset, model, client), initial_policy, callback, progress)
+        self.report_.warn_if_unsettled()
+        return self
+
+    def _fit(
+        self,
+        opened: AbstractContextManager[Problem],
+        initial_policy: Any,
+        callback: Any,
+        progress: bool,
+    ) -> None:
         with (
-            self._open(dataset, model, client) as problem,
+            opened as problem,
             self._observer(problem.policy, problem.gamma, callback, progress) as observe,
         ):
             self._keep(problem, self._iterate(problem, initial_policy, observe))
-        self.report_.warn_if_unsettled()
-        return self
 
     @documented_like(fit)
     def evaluate_policy(

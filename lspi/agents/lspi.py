@@ -19,8 +19,8 @@ from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.envs.inspection import EnvLike
-from lspi.features.automatic import is_tabular
 from lspi.features.custom import Features
+from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
@@ -131,17 +131,16 @@ class LSPI(LeastSquaresAgent):
             "penalties": self.penalties is not None,
             "average_reward": self.average_reward,
         }
-        wants_kernel = self.features is None and not is_tabular(first_chunk(dataset))
-        if wants_kernel and not any(given.values()):
+        default = self._basis(first_chunk(dataset)) if self.features is None else None
+        fixed = [name for name, is_given in given.items() if is_given]
+        if isinstance(default, Kernel) and not fixed:
             return self._search(dataset, model, client, callback, progress)
-        super().fit(
-            dataset, client=client, initial_policy=initial_policy, model=model, callback=callback,
-            progress=progress,
-        )  # fmt: skip
+        table = default if isinstance(default, Tabular) else None
+        self._fit(self._open(dataset, model, client, table), initial_policy, callback, progress)
         self.search_: Search | None = None
-        if wants_kernel:
-            fixed = next(name for name, is_given in given.items() if is_given)
-            self.report_.reason += f". No other kernels were tried, since {fixed} was given"
+        if isinstance(default, Kernel):
+            self.report_.reason += f". No other kernels were tried, since {fixed[0]} was given"
+        self.report_.warn_if_unsettled()
         return self
 
     def _search(

@@ -97,7 +97,7 @@ class LSTD(LinearAgent):
     def _absorb(self, data: Dataset, policy: LinearQPolicy, state: Any, progress: bool) -> Self:
         """`state` is the sums, the trace, and the observation that the last batch led to."""
         (sums, trace, ongoing), layout = state, policy.q.layout
-        carries = sums.gamma * self.lam * _continues(data, ongoing)
+        carries: Any = self.lam and sums.gamma * self.lam * _continues(data, ongoing)
         with progress_bar(progress, "fit", "rows", len(data)) as advance:
             for rows, part in data.parts(max(CHUNK_ROWS, 2**22 // layout.size)):
                 before, after = map(layout.features, (part.observations, part.next_observations))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,18 +122,18 @@ class Sweeps:
         first = rates[0] or self._first_rate()
         last, total = rates[1] or first / _USUAL_FALL, passes * len(data)
         shares = None if data.weights is None else data.weights / data.weights.max()
-        prior = q.support.prior(q.layout, inspected(data), origin)
+        prior = q.support.prior(q.layout, partial(inspected, data), origin)
         weights = np.zeros(q.layout.size) if prior is None else prior
-        values, history = sparse_rows.times(starts, columns, features, weights), list[Iteration]()
+        values, history = np.full(samples.rewards.size, origin), list[Iteration]()
+
+        shuffled = rule.shuffled or (lambda rng: rng.permutation(len(data)))
 
         def diverged(how: str) -> Report:
             reason = f"{how}: lower the learning rate, or use least squares, which has none"
             return Report("diverged", reason, len(history), history, len(history))
 
         for done in range(passes):
-            order = np.arange(len(data))
-            if shuffle:
-                order = rule.shuffled(rng) if rule.shuffled else rng.permutation(len(data))
+            order = shuffled(rng) if shuffle else np.arange(len(data))
             for start in range(0, len(data), _UPDATES_A_CALL):
                 rows = order[start : start + _UPDATES_A_CALL]
                 steps = done * len(data) + start + np.arange(len(rows))

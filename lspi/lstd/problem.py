@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import add, is_not
 from typing import Any, TypeAlias
 
@@ -97,7 +97,7 @@ class Problem:
         """See `Support.prior`. With γ = 1 an endless loop must keep its value of 0."""
         origin = 0.0 if self.gamma == 1 and self.reference is None else origin
         self.prior, self.is_centred = (
-            self.support.prior(self.layout, inspected(self.data), origin),
+            self.support.prior(self.layout, partial(inspected, self.data), origin),
             bool(origin),
         )
         self._target = self._rewards + self.support.unknown_value * self._stranded

@@ -33,7 +33,8 @@ class RunningFit:
         tally = Tally.of(data, self.layout.schema)
         self._tally = tally if self._tally is None else self._tally.joined(tally)
         if self._seen is None or len(self._seen) < 2 * INSPECTED_ROWS:
-            self._seen = np.concatenate([inspected(data), *[self._seen] * (self._seen is not None)])
+            seen = inspected(data)
+            self._seen = seen if self._seen is None else np.concatenate([self._seen, seen])
         if outside is not None:
             factors = discounts * outside * (1.0 if weights is None else weights)
             self._stranded = self._stranded + (before if traces is None else traces).T @ factors
@@ -41,6 +42,6 @@ class RunningFit:
     def solution(self, keep_inverse: bool) -> tuple[Solution, Support]:
         assert self._tally is not None
         support = Support.of(self._tally, self.gamma, False, touched_by(self._system.squares))
-        prior = support.prior(self.layout, self._seen, 0.0 if self.gamma == 1 else None)
+        prior = support.prior(self.layout, lambda: self._seen, 0.0 if self.gamma == 1 else None)
         extra = support.unknown_value * self._stranded
         return self._system.solution(keep_inverse, extra, prior), support

@@ -64,15 +64,19 @@ class FittedPolicy(Predictor):
         self, observations: Any, masks: Any, rng: Generator | None = None
     ) -> FloatArray:
         """In a game, the maximiser's."""
-        return self.player().probabilities(observations, masks)
+        return self._maximiser.probabilities(observations, masks)
 
     def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
         if self.schema.action_space.shape:
-            return self.player()._predict(observation, masks, deterministic)
+            return self._maximiser._predict(observation, masks, deterministic)
         return self.schema.named(self.choose(observation, masks, None))
 
     def player(self, side: str = "max", rng: Generator | None = None) -> "Player":
         return Player(self, side, rng)
+
+    @cached_property
+    def _maximiser(self) -> "Player":
+        return self.player()
 
     def transferred(self, observation_space: Space[Any] | None) -> Self:
         """The same policy for an env of another size, if it has a form for that."""

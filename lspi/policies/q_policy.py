@@ -51,9 +51,15 @@ class QPolicy(FittedPolicy, Generic[Q]):
         return self.selector.probabilities(*self.q.ranked(batch), masks, side)
 
     def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
-        if deterministic and type(self.selector) is Softmax:
-            return QPolicy(self.q, Greedy(self.schema))._predict(observation, masks, True)
-        return FittedPolicy._predict(self, observation, masks, deterministic)
+        schema, selector = self.schema, self.selector
+        if deterministic and type(selector) is Softmax:
+            selector = Greedy(schema)
+        if selector.draws or selector.is_joint:
+            return super()._predict(observation, masks, deterministic)
+        batch, single = schema.observations(observation)
+        values, ranks = self.q.ranked(batch)
+        actions = selector.actions(values, ranks, schema.masks(masks, len(batch)), "max", None)
+        return schema.named(actions[0] if single else actions)
 
     def with_weights(self: "QPolicy[LinearQ]", weights: FloatArray) -> "QPolicy[LinearQ]":
         return QPolicy(self.q.with_weights(weights), self.selector, self.seed)

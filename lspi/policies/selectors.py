@@ -26,6 +26,7 @@ class Selector:
 
     def __init__(self, schema: Schema, layout: Any = None) -> None:
         self.schema, self.layout = schema, layout
+        self.is_joint = bool(schema.action_space.shape)
 
     def actions(
         self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
@@ -48,7 +49,7 @@ class Selector:
 
     def allowed(self, ranks: Array | None, masks: BoolArray | None) -> BoolArray | None:
         """The columns of the values that it may rest on; None if all."""
-        return top_actions(ranks, self.schema.joint_masks(masks))
+        return top_actions(ranks, None if masks is None else self.schema.joint_masks(masks))
 
 
 class Greedy(Selector):
@@ -58,7 +59,8 @@ class Greedy(Selector):
         self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
     ) -> IntArray:
         allowed = None if ranks is None and masks is None else self.allowed(ranks, masks)
-        return self.schema.actions_at(best_columns(values, allowed))
+        best = best_columns(values, allowed)
+        return self.schema.actions_at(best) if self.is_joint or self.schema.is_offset else best
 
 
 class NoChoice(Selector):

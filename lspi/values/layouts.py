@@ -37,7 +37,7 @@ class Layout(ABC):
 
     def absolute(self, features: Any) -> Any:
         """The features' sizes, in the same form."""
-        if not isinstance(features, Active):
+        if type(features) is not Active:
             return abs(features)
         return (
             features if features.values is None else features._replace(values=abs(features.values))
@@ -95,7 +95,13 @@ class Layout(ABC):
         return self.features(observations)
 
     def checked_values(self, features: Any, weights: FloatArray) -> FloatArray:
-        return floats("Q-values, from the features of observation", self.values(features, weights))
+        values = self.values(features, weights)
+        are_indicators = type(features) is Active and features.values is None
+        return (
+            values
+            if are_indicators
+            else floats("Q-values, from the features of observation", values)
+        )
 
     @abstractmethod
     def constant_weights(self, observations: Array) -> FloatArray | None:
@@ -147,7 +153,8 @@ class Blocks(Layout):
         return cells[:, 0] < 0 if (cells.item() if len(cells) == 1 else cells.min()) < 0 else None
 
     def constant_weights(self, observations: Array) -> FloatArray | None:
-        block = None if self._ties is not None else constant_in(self.basis.active(observations))
+        seen = observations[:1] if self.basis.has_slots else observations  # Slots are all alike.
+        block = None if self._ties is not None else constant_in(self.basis.active(seen))
         return None if block is None else np.tile(block, self.actions)
 
     def by_block(self, values: Array) -> Array:

@@ -4,8 +4,8 @@ Learning, acting, estimating and the diagnosis all take their answer from `Suppo
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -101,9 +101,10 @@ class Tally(NamedTuple):
     def origin(self, gamma: float) -> float:
         """Where the values on default features start, and what a ridge shrinks them toward.
 
-        It moves with the rewards, so that a constant added to them changes no policy.
+        In data with endings that is an ending's value, 0. Otherwise no value is special, and it
+        moves with the rewards, so that a constant added to them changes no policy.
         """
-        return self.returns(gamma).typical if gamma < 1 else 0.0
+        return 0.0 if self.ending.rows or gamma == 1 else self.returns(gamma).typical
 
     def returns(self, gamma: float, horizon: float | None = None) -> Returns:
         """With γ = 1 an episode lasts at most `horizon` steps, by default as many as there are."""
@@ -141,28 +142,27 @@ class Support:
         unknown = returns.worst if cautious else returns.typical
         return cls(touched, counts if len(counts) else None, unknown)
 
-    @cached_property
-    def _marks(self) -> FloatArray:
-        return 1.0 * np.asarray(self.touched)
+    def __post_init__(self) -> None:
+        self._marks = None if self.touched is None else self.touched.astype(np.float64)
+        self._uneven: bool | None = None
+        self._shares: FloatArray | None = None
 
-    def action_shares(self, layout: Layout | None = None) -> FloatArray | None:
-        """Each action's weight in the data, relative to the commonest one's."""
-        if "_shares" not in vars(self):
-            self._shares = None
-            if self.action_weights is not None:
-                self._shares = self.action_weights / self.action_weights.max()
-            elif isinstance(layout, Blocks) and self.touched is not None:
-                self._shares = 1.0 * layout.by_block(self.touched).any(axis=1)
+    def action_shares(self, layout: Layout) -> FloatArray | None:
+        """Each action's weight in the data, scaled to lie below 1. It is 0 if it is never taken."""
+        if self._shares is None and self.action_weights is not None:
+            self._shares = self.action_weights / (2 * self.action_weights.max())
+        elif self._shares is None and isinstance(layout, Blocks) and self.touched is not None:
+            self._shares = np.where(layout.by_block(self.touched).any(axis=1), 0.5, 0.0)
         return self._shares
 
-    def known(self, layout: Layout, features: Any) -> BoolArray | None:
-        """For each row and action, or cell, whether a sample bears on its Q. None if all."""
-        if self.touched is None:
+    def known(self, layout: Layout, features: Any) -> FloatArray | None:
+        """For each row and action, or cell: 1 if a sample bears on its Q, else 0. None if all."""
+        if self._marks is None:
             stranded = layout.stranded(features)
-            return None if stranded is None else np.tile(~stranded[:, None], layout.actions)
-        known = layout.values(layout.absolute(features), self._marks) > 0
+            return None if stranded is None else np.tile(1.0 - stranded[:, None], layout.actions)
+        known = np.sign(layout.values(layout.absolute(features), self._marks))
         # With shared weights, features that are all zero state a value of 0.
-        return known | ~features.any(axis=2) if isinstance(layout, Shared) else known
+        return known + ~features.any(axis=2) if type(layout) is Shared else known
 
     def ranks(self, layout: Layout, features: Any) -> Array | None:
         """A policy takes only the legal actions of the highest rank. None if all rank alike.
@@ -172,15 +172,17 @@ class Support:
         """
         if layout.basis.zero_comes_last:
             return features.any(axis=2)
-        if isinstance(layout, FactoredLayout):
-            if "_uneven" not in vars(self):
+        if type(layout) is FactoredLayout:
+            if self._uneven is None:
                 self._uneven = self.touched is not None and layout.varies_by_cell(self.touched)
-            known = self.known(layout, features) if self._uneven else None
-            return None if known is None else known | ~layout.by_factor(np.logical_or, known)
+            if not self._uneven:
+                return None
+            has_data = np.asarray(self.known(layout, features)) > 0
+            return has_data | ~layout.by_factor(np.logical_or, has_data)
         if (known := self.known(layout, features)) is None:
             return None
         shares = self.action_shares(layout)
-        return known if shares is None else np.maximum(2.0 * known, shares)
+        return known if shares is None else np.maximum(known, shares)
 
     def action_ranks(self, rows: int) -> BoolArray | None:
         """The ranks for a regressor, which knows an action everywhere if the data ever takes it."""
@@ -188,16 +190,18 @@ class Support:
             return None
         return np.tile(self.action_weights > 0, (rows, 1))
 
-    def prior(self, layout: Layout, seen: Array, origin: float | None) -> FloatArray | None:
+    def prior(
+        self, layout: Layout, seen: Callable[[], Array], origin: float | None
+    ) -> FloatArray | None:
         """The weights that a fit keeps wherever the data leaves them open. None means zeros.
 
         Those that no sample touches give `unknown_value`. The others give `origin`, which is where
         steps start and what a ridge shrinks toward. With no `origin` they give `unknown_value` too,
-        which matters only if the features depend on each other. `seen` is from `inspected`.
+        which matters only if the features depend on each other. `seen` gives some observations.
         """
         if not origin and (self.touched is None or not self.unknown_value):
             return None
-        if (ones := layout.constant_weights(seen)) is None:
+        if (ones := layout.constant_weights(seen())) is None:
             return None
         untouched = np.False_ if self.touched is None else ~self.touched
         if not (origin or np.any(ones * untouched)):
