@@ -106,6 +106,9 @@ def test_a_users_subclass_is_saved_and_needs_its_class_only_if_it_acts_in_its_ow
     expected = contrary.predict(data.observations)[0]
     assert (lspi.load(tmp_path / "contrary").predict(data.observations)[0] == expected).all()
 
+    walk = lspi.collect("LSPI/ChainWalk-v0", steps=500, seed=0)
+    assert lspi.exploitability(Contrary().fit(walk), "LSPI/ChainWalk-v0") > 5
+
     for kind in (Counting, Contrary):  # As in a program that has not defined them.
         monkeypatch.setattr(kind, "__module__", "elsewhere")
     plain = lspi.load(tmp_path / "counting", identity)

@@ -49,7 +49,7 @@ class Agent:
     report_: Report
 
     def __getattr__(self, name: str) -> Any:
-        if _is_result(name) and "policy_" not in vars(self):
+        if (_is_result(name) or name == "_linear") and "policy_" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit(dataset)")
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
@@ -236,7 +236,10 @@ def _descendants(kind: Any) -> list[Any]:
 
 @adapted.register
 def _(agent: Agent, schema: Schema) -> Policy:
-    return agent.policy_
+    """A subclass with a `predict` of its own is judged by that, like another library's agent."""
+    if type(agent).predict is Agent.predict or agent.policy_.schema.is_game:
+        return agent.policy_
+    return adapted.dispatch(object)(agent, schema)
 
 
 @fitted_on.register

@@ -45,29 +45,37 @@ def _are_labels(dataset: Dataset) -> bool:
     return True
 
 
+def _recur(dataset: Dataset, index: RowIndex, are_whole: bool) -> bool:
+    """Whether fresh rows would fall on states that the data has already tried in several ways."""
+    firsts, state = index.groups()
+    # A row that merely repeats another shows nothing more about its state.
+    parts = (state, dataset.actions, dataset.rewards, index.find(dataset.next_observations))
+    outcomes = np.bincount(state[RowIndex(np.column_stack(parts)).groups()[0]])
+    # Good and Turing's estimate of the share of new rows that would be in a state never seen.
+    novel = np.mean(outcomes[state] == 1)
+    never_left = np.mean((parts[-1] < 0) & ~dataset.terminated)
+    if not (novel or never_left) and (are_whole or not dataset.terminated.all()):
+        return True
+    # Rounded readings recur too, but have rare values at their edges, which a kernel covers.
+    states = as_points(dataset.observations[firsts])
+    fine_columns = sum(len(np.unique(column)) > _FEW_STATES for column in states.T)
+    recur = max(novel, never_left) <= _NOVEL_SHARE or outcomes.mean() >= _OUTCOMES_PER_STATE
+    return bool(recur and are_whole and fine_columns < 2)
+
+
 def is_tabular(dataset: Dataset) -> bool:
     """Whether states are labels, or are few, or recur often enough to be valued one by one."""
     if is_discrete(dataset.observation_space) and dataset.observations[0].size == 1:
         return True
     points = as_points(dataset.observations)
-    firsts, state = RowIndex(points).groups()
+    firsts = (index := RowIndex(points)).groups()[0]
     are_whole = not np.any(points[firsts[:_SAMPLE]] % 1)
     if len(firsts) <= 2 or (
         len(firsts) <= _FEW_STATES and (are_whole or len(points) >= 2 * len(firsts))
     ):
         return True
-    if 2 * len(firsts) <= len(points):
-        # A row that merely repeats another shows nothing more about its state.
-        parts = (state, dataset.actions, dataset.rewards, dataset.next_observations)
-        distinct = RowIndex(np.hstack([each.reshape(len(state), -1) for each in parts])).groups()[0]
-        outcomes = np.bincount(state[distinct])
-        # Good and Turing's estimate of the share of new rows that would be in a state never seen.
-        novel = np.mean(outcomes[state] == 1)
-        recur = novel <= _NOVEL_SHARE or outcomes.mean() >= _OUTCOMES_PER_STATE
-        # Rounded readings recur too, but have rare values at their edges, which a kernel covers.
-        fine_columns = sum(len(np.unique(column)) > _FEW_STATES for column in points[firsts].T)
-        if not novel or (recur and are_whole and fine_columns < 2):
-            return True
+    if 2 * len(firsts) <= len(points) and _recur(dataset, index, are_whole):
+        return True
     return are_whole and _are_labels(dataset)
 
 

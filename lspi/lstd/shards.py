@@ -96,19 +96,15 @@ class Shard(ABC):
 
     def pooled(self, probabilities: FloatArray) -> Array:
         """The choice for a policy that has these probabilities after each row of the data."""
-        going = self.discounts > 0
-        if np.count_nonzero(probabilities[going] == 1) == np.count_nonzero(going):
-            actions = probabilities.argmax(axis=1)
-            if self.successors is None:
-                return actions
-            if np.array_equal(actions[self.next_rows][self.successors][going], actions[going]):
-                return actions[self.next_rows]
-        if self.successors is None:
-            return probabilities
-        # The mean, since each row may hold a draw of its own.
-        totals = np.maximum(np.bincount(self.successors, self.discounts), 1e-300)
-        sums = [np.bincount(self.successors, self.discounts * each) for each in probabilities.T]
-        return np.column_stack(sums) / totals[:, None]
+        choice, groups = probabilities[self.next_rows], self.successors
+        if groups is not None and not np.array_equal(choice[groups], probabilities):
+            # Each row holds a draw of its own, so a next state gets their mean.
+            totals = np.maximum(np.bincount(groups, self.discounts), 1e-300)
+            sums = [np.bincount(groups, self.discounts * each) for each in probabilities.T]
+            return np.column_stack(sums) / totals[:, None]
+        ended = self.data.terminated[self.next_rows]
+        is_certain = np.count_nonzero(choice == 1) == np.count_nonzero(~ended)
+        return choice.argmax(axis=1) if is_certain else choice
 
     def greedy(self, weights: FloatArray, support: Support) -> IntArray:
         return best_columns(

@@ -248,6 +248,8 @@ def test_an_unfitted_agent_says_so_wherever_it_is_used():
     for kind in (LSPI, lspi.agents.MinimaxLSPI, lspi.agents.TeamLSPI):
         with pytest.raises(NotFittedError, match="not fitted"):
             lspi.evaluate(kind(), "LSPI/ChainWalk-v0", episodes=1)
+        with pytest.raises(NotFittedError, match="not fitted"):
+            kind().q_values(0)
 
 
 def test_an_agent_can_be_copied_and_scored_by_sb3():

@@ -212,6 +212,14 @@ def test_repeated_or_rounded_readings_are_not_taken_for_a_table(episodes, repeat
     assert isinstance(agent.features_, Kernel) and score.successes.all()
 
 
+def test_states_that_recur_but_lead_to_none_of_each_other_are_not_a_table():
+    x = np.random.default_rng(0).normal(size=300).repeat(2)
+    push = np.tile([0, 1], 300)
+    for ended in (0, 1):
+        data = Dataset(x, push, -abs(x + push - 0.5), 0.9 * x + push - 0.5, 0 * push + ended)
+        assert isinstance(LSPI(gamma=0.9).fit(data).features_, Kernel)
+
+
 def test_whole_numbers_that_seldom_recur_are_a_table_only_if_their_order_means_nothing():
     rng = np.random.default_rng(0)
     x, push = rng.integers(-1000, 1000, 2000), rng.integers(2, size=2000)
