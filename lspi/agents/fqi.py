@@ -120,7 +120,7 @@ class FQI(Agent):
         return self
 
     def _fit_linear(
-        self, data: Dataset, gamma: float, policy: Any, observe: Observer
+        self, data: Dataset, gamma: float, policy: PolicyLike, observe: Observer
     ) -> tuple[QPolicy[Any], Report, float]:
         if self.features is not None:
             basis = as_basis(self.features, self.seed)
@@ -154,7 +154,7 @@ class FQI(Agent):
             return problem.policy.with_weights(report.weights), report, problem.condition
 
     def _fit_regressors(
-        self, data: Dataset, gamma: float, policy: Any, observe: Observer
+        self, data: Dataset, gamma: float, policy: PolicyLike, observe: Observer
     ) -> tuple[QPolicy[Any], Report, float]:
         data, schema = data if data.weights is None else data[data.weights > 0], data.schema
         runs_to_the_end = self._regressor == "trees" and self.max_iterations is None

@@ -72,10 +72,12 @@ class LeastSquaresAgent(LinearAgent):
         check_number("ridge", self.ridge)
         check_int("threads", 1 if self.threads is None else self.threads)
 
-    def _augmented(self, dataset: Dataset, model: Any) -> Dataset:
+    def _augmented(self, dataset: Dataset, model: EnvLike | None) -> Dataset:
         return dataset if model is None else exact_transitions(model, dataset)
 
-    def _prepared(self, model: Any, dataset: Dataset, is_checked: bool = False) -> Dataset:
+    def _prepared(
+        self, model: EnvLike | None, dataset: Dataset, is_checked: bool = False
+    ) -> Dataset:
         """Checked, and with whatever the settings add to it."""
         if not is_checked:
             schema_for(self, dataset, self._selector)
@@ -93,7 +95,7 @@ class LeastSquaresAgent(LinearAgent):
     def _open(
         self,
         source: Dataset | Chunks,
-        model: Any = None,
+        model: EnvLike | None = None,
         client: Any = None,
         basis: Basis | None = None,
         improves: bool = True,
@@ -134,7 +136,9 @@ class LeastSquaresAgent(LinearAgent):
         """The user's own features start from zero and shrink toward it, as in the thesis."""
         return problem.origin if self.features is None else 0.0
 
-    def _iterate(self, problem: Problem, initial_policy: Any, observe: Observer) -> Report:
+    def _iterate(
+        self, problem: Problem, initial_policy: PolicyLike | ArrayLike, observe: Observer
+    ) -> Report:
         if initial_policy is None:
             initial_policy = "uniform" if self._selector.draws else problem.policy.q.weights
         first = following(problem, initial_policy, self.seed)
@@ -184,8 +188,8 @@ class LeastSquaresAgent(LinearAgent):
     def _fit(
         self,
         opened: AbstractContextManager[Problem],
-        initial_policy: Any,
-        callback: Any,
+        initial_policy: PolicyLike | ArrayLike,
+        callback: Callable[..., object] | None,
         progress: bool,
     ) -> None:
         with (

@@ -78,7 +78,7 @@ class LSPI(LeastSquaresAgent):
         if self.method != "fixed_point" and (self.penalties is not None or self.average_reward):
             raise ValueError("penalties and average_reward are for method='fixed_point'")
 
-    def _augmented(self, dataset: Dataset, model: Any) -> Dataset:
+    def _augmented(self, dataset: Dataset, model: EnvLike | None) -> Dataset:
         doubling = self.method == "bellman_residual"
         data = dataset if doubling else super()._augmented(dataset, model)
         if self.mirror:
@@ -106,7 +106,9 @@ class LSPI(LeastSquaresAgent):
             problem.use_prior(self._origin(problem))
         return problem
 
-    def _iterate(self, problem: Problem, initial_policy: Any, observe: Observer) -> Report:
+    def _iterate(
+        self, problem: Problem, initial_policy: PolicyLike | ArrayLike, observe: Observer
+    ) -> Report:
         if self.method == "value_iteration":
             return iterate_values(problem, None, self.max_iterations, self.tol, observe)
         # Zero weights always take the first action, which would break the symmetry for good.
@@ -144,7 +146,12 @@ class LSPI(LeastSquaresAgent):
         return self
 
     def _search(
-        self, dataset: Dataset | Chunks, model: Any, client: Any, callback: Any, progress: bool
+        self,
+        dataset: Dataset | Chunks,
+        model: EnvLike | None,
+        client: Any,
+        callback: Callable[..., object] | None,
+        progress: bool,
     ) -> Self:
         @contextmanager
         def opened(source: Dataset | Chunks, client: Any, basis: Kernel) -> Iterator[Problem]:

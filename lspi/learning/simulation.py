@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from lspi._utils.arrays import Array
 from lspi.data.schema import Schema
-from lspi.envs.inspection import describe
+from lspi.envs.inspection import EnvLike, describe
 from lspi.envs.simulator import Simulator
 from lspi.episodes.evaluation import Evaluation, evaluate
 from lspi.episodes.rollouts import Rollouts, best_at_random
@@ -15,7 +15,7 @@ from lspi.learning.states import discounted, from_box, from_pool
 from lspi.policies.base import Policy
 
 
-def schema_of_env(simulator: Simulator, env: Any, example: Array) -> Schema:
+def schema_of_env(simulator: Simulator, env: EnvLike, example: Array) -> Schema:
     return Schema(
         example.shape[1:], simulator.observation_space, simulator.action_space, describe(env)
     )

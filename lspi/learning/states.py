@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, floats
 from lspi.envs.simulator import Simulator
@@ -17,7 +17,9 @@ def from_pool(pool: Array, count: int, rng: Generator) -> Array:
     return pool[np.resize(rng.permutation(len(pool)), count)]
 
 
-def from_box(simulator: Simulator, box: Any, count: int, rng: Generator) -> Array:
+def from_box(
+    simulator: Simulator, box: spaces.Box | tuple[ArrayLike, ArrayLike], count: int, rng: Generator
+) -> Array:
     """`box` is a Box space or (low, high), over anything that the simulator takes for a state."""
     low, high = (box.low, box.high) if isinstance(box, spaces.Box) else box
     low, high = floats("the box's low", low), floats("the box's high", high)

@@ -10,7 +10,7 @@ from lspi._utils.threads import users_code
 from lspi.data.roles import SIDES
 from lspi.data.spaces import members
 from lspi.lstd.problem import Chooser, Problem
-from lspi.lstd.shards import Shard
+from lspi.lstd.shards import FactoredShard, Shard
 from lspi.policies.adapters import as_policy, next_probabilities
 from lspi.policies.base import Policy
 from lspi.policies.q_policy import QPolicy
@@ -58,7 +58,7 @@ def following(problem: Problem, given: Any, seed: int | None) -> Chooser:
     )
 
 
-def _cell_probabilities(policy: Policy, seed: int, shard: Any) -> FloatArray:
+def _cell_probabilities(policy: Policy, seed: int, shard: FactoredShard) -> FloatArray:
     """Exact where that needs no list of joint actions. Otherwise one is drawn for each sample."""
     data, layout, masks = shard.data, shard.layout, shard.next_masks
     if isinstance(policy, Uniform):

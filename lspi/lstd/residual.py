@@ -4,21 +4,19 @@ With two independent next states for each sample, A = Σ(φ − γφ″)(φ − 
 With one, the product also holds the variance of the next value, unless there is none.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from lspi._utils.arrays import FloatArray, Matrix
 from lspi.data.dataset import Dataset
-from lspi.envs.inspection import require_simulator
+from lspi.envs.inspection import EnvLike, require_simulator
 from lspi.lstd.problem import Chooser, Problem
 from lspi.lstd.shards import Shard
 from lspi.lstd.stores import InMemory
 from lspi.solvers.linear import DenseSolver, Solution, require_dense_fit
 
 
-def doubled(data: Dataset, model: Any, rng: np.random.Generator) -> Dataset:
+def doubled(data: Dataset, model: EnvLike | None, rng: np.random.Generator) -> Dataset:
     """The rows, then the same states and actions with outcomes drawn afresh."""
     simulator = require_simulator(model)[0]
     states = simulator.as_states(data.observations if data.states is None else data.states)

@@ -89,7 +89,7 @@ class Predictor(Policy):
         return self._predict(observation, action_masks, deterministic), None
 
     @abstractmethod
-    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any: ...
+    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any: ...
 
 
 def one_hot(actions: Any, space: Space[Any]) -> FloatArray:

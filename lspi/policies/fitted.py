@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.seeds import stream
@@ -44,7 +45,7 @@ class FittedPolicy(Predictor):
     def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
         """(rows, that side's joint actions), for a checked batch."""
 
-    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
+    def choose(self, observations: Any, masks: ArrayLike | None, rng: Generator | None) -> Any:
         schema = self.schema
         batch, single = schema.observations(observations)
         masks = schema.masks(masks, len(batch))
@@ -57,16 +58,16 @@ class FittedPolicy(Predictor):
                 actions[:, schema.roles.columns(side)] = own.reshape(len(batch), -1)
         return actions[0] if single else actions
 
-    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
+    def choose_one(self, observation: Any, mask: ArrayLike | None, rng: Generator | None) -> Any:
         return self.choose(observation, mask, rng)
 
     def probabilities(
-        self, observations: Any, masks: Any, rng: Generator | None = None
+        self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
     ) -> FloatArray:
         """In a game, the maximiser's."""
         return self._maximiser.probabilities(observations, masks)
 
-    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
+    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
         if self.schema.action_space.shape:
             return self._maximiser._predict(observation, masks, deterministic)
         return self.schema.named(self.choose(observation, masks, None))
@@ -163,7 +164,9 @@ class Player(SidePolicy, Predictor):
     def suited_to(self, schema: Schema) -> Self:
         return type(self)(self.policy.transferred(schema.observation_space), self.side, self._rng)
 
-    def checked(self, observations: Any, masks: Any) -> tuple[Array, bool, BoolArray | None]:
+    def checked(
+        self, observations: Any, masks: ArrayLike | None
+    ) -> tuple[Array, bool, BoolArray | None]:
         """A batch, whether it was one observation, and masks, which may be only this side's."""
         schema = self.policy.schema
         batch, single = schema.observations(observations)
@@ -175,22 +178,22 @@ class Player(SidePolicy, Predictor):
             masks = everyone
         return batch, single, schema.masks(masks, len(batch))
 
-    def choose(self, observations: Any, masks: Any, rng: Generator | None) -> Any:
+    def choose(self, observations: Any, masks: ArrayLike | None, rng: Generator | None) -> Any:
         batch, single, masks = self.checked(observations, masks)
         actions = self.policy.side_actions(batch, masks, self.side, rng or self._rng)
         actions = actions.ravel() if len(self._columns) == 1 else actions
         return actions[0] if single else actions
 
-    def choose_one(self, observation: Any, mask: Any, rng: Generator | None) -> Any:
+    def choose_one(self, observation: Any, mask: ArrayLike | None, rng: Generator | None) -> Any:
         return self.choose(observation, mask, rng)
 
     def probabilities(
-        self, observations: Any, masks: Any, rng: Generator | None = None
+        self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
     ) -> FloatArray:
         batch, single, masks = self.checked(observations, masks)
         return self.policy.side_probabilities(batch, masks, self.side)[0 if single else slice(None)]
 
-    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
+    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
         return self.policy.schema.named(self.choose(observation, masks, None), self._columns)
 
     def act(

@@ -50,7 +50,7 @@ class QPolicy(FittedPolicy, Generic[Q]):
     def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
         return self.selector.probabilities(*self.q.ranked(batch), masks, side)
 
-    def _predict(self, observation: Any, masks: Any, deterministic: bool) -> Any:
+    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
         schema, selector = self.schema, self.selector
         if deterministic and type(selector) is Softmax:
             selector = Greedy(schema)

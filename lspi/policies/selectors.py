@@ -6,6 +6,7 @@ Every method takes the values, their ranks as `Support.ranks` gives them, and al
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import softmax
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
@@ -56,7 +57,12 @@ class Greedy(Selector):
     """The first of the best actions."""
 
     def actions(
-        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
+        self,
+        values: FloatArray,
+        ranks: Array | None,
+        masks: BoolArray | None,
+        side: str,
+        rng: Generator | None,
     ) -> IntArray:
         allowed = None if ranks is None and masks is None else self.allowed(ranks, masks)
         best = best_columns(values, allowed)
@@ -69,7 +75,12 @@ class NoChoice(Selector):
     is_cautious = False
 
     def actions(
-        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
+        self,
+        values: FloatArray,
+        ranks: Array | None,
+        masks: BoolArray | None,
+        side: str,
+        rng: Generator | None,
     ) -> IntArray:
         raise ValueError(
             "this agent values the policy that made the data, and chooses no actions: call "

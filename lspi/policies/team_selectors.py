@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, all_settings
 from lspi.data.roles import SIDES
@@ -64,7 +65,12 @@ class TeamGreedy(TeamSelector):
         return maximise(self.plans[0].steps, values)[1]
 
     def actions(
-        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
+        self,
+        values: FloatArray,
+        ranks: Array | None,
+        masks: BoolArray | None,
+        side: str,
+        rng: Generator | None,
     ) -> IntArray:
         best = self._best(values, ranks, masks)
         return best + self.schema.first_actions if self.schema.is_offset else best

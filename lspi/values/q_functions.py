@@ -61,7 +61,11 @@ class LinearQ(QFunction):
     """Q(s, a) = φ(s, a)ᵀw. A few of `observations` are kept, to check the features on loading."""
 
     def __init__(
-        self, layout: Layout, weights: Any, observations: Array, support: Support | None = None
+        self,
+        layout: Layout,
+        weights: FloatArray,
+        observations: Array,
+        support: Support | None = None,
     ) -> None:
         self.layout, self.schema, self.weights = layout, layout.schema, weights
         self.support = support or Support(None, None, 0.0)

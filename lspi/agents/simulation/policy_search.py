@@ -114,7 +114,7 @@ class PolicySearch(Agent):
         self,
         env: EnvLike,
         basis: Basis,
-        weights: Any,
+        weights: FloatArray,
         step: float,
         rng: np.random.Generator,
         history: list[Round],
