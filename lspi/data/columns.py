@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Space
 
-from lspi._utils.arrays import Array, flags, floats, integers, numbers, refuse_rows
+from lspi._utils.arrays import Array, BoolArray, flags, floats, integers, numbers, refuse_rows
+from lspi.data.action_codes import ActionNames, coded_actions
 from lspi.data.spaces import (
     all_can_act,
     choices,
@@ -23,6 +24,7 @@ OPTIONAL = (
     "action_masks",
     "next_action_masks",
     "weights",
+    "action_probabilities",
     "episode_ids",
     "states",
     "agent_rewards",
@@ -35,11 +37,12 @@ _CONVERTERS = {
     "action_masks": flags,
     "next_action_masks": flags,
     "weights": floats,
+    "action_probabilities": floats,
     "episode_ids": integers,
     "agent_rewards": floats,
     "local_rewards": floats,
 }
-_SCALARS = ("rewards", "terminated", "truncated", "weights", "episode_ids")
+_SCALARS = ("rewards", "terminated", "truncated", "weights", "episode_ids", "action_probabilities")
 _MASKS = ("action_masks", "next_action_masks")
 
 
@@ -47,8 +50,9 @@ def checked_columns(
     given: Mapping[str, Any],
     observation_space: Space[Any] | None,
     action_space: Space[Any] | None,
-) -> tuple[dict[str, Array], Space[Any]]:
-    """The columns, and the action space, inferred from them if need be."""
+    action_names: ActionNames | None,
+) -> tuple[dict[str, Array], Space[Any], ActionNames | None]:
+    """The columns, and the actions' space and names, inferred from them if need be."""
     space_of = {
         "observations": observation_space,
         "next_observations": observation_space,
@@ -63,11 +67,17 @@ def checked_columns(
             continue
         if (space := space_of.get(name)) is not None and is_structured(space):
             values = flatten_rows(space, values)
+        if name == "actions" and action_space is None and (texts := _texts(values)) is not None:
+            columns[name] = texts
+            continue
         columns[name] = _CONVERTERS.get(name, numbers)(name, values)
     rows = common_length(columns)
     columns.setdefault("truncated", np.zeros(rows, np.bool_))
 
-    action_space = action_space if action_space is not None else _infer_action_space(columns)
+    if action_space is None:
+        widths = (columns[name].shape[1] for name in _MASKS if np.ndim(columns.get(name, 0)) == 2)
+        coded = coded_actions(columns["actions"], next(widths, None), action_names)
+        columns["actions"], action_space, action_names = coded
     space_of["actions"] = action_space
     for name, values in columns.items():
         if name in _SCALARS:
@@ -83,7 +93,23 @@ def checked_columns(
         "next_observations", columns["next_observations"], columns["observations"].shape[1:]
     )
     _check_values(columns, action_space)
-    return columns, action_space
+    return columns, action_space, action_names
+
+
+def in_order_of(names: list[str], frame: Any) -> Any:
+    """The next observations in the order of the observations' columns, if their names tell."""
+    present = list(getattr(frame, "columns", ()))
+    for wanted in (names, [f"next_{name}" for name in names]):
+        if set(wanted) == set(present):
+            return frame[wanted]
+    return frame
+
+
+def _texts(actions: Any) -> Array | None:
+    cells = np.asarray(actions, None if isinstance(actions, np.ndarray) else object)
+    if cells.dtype.kind not in "OU" or not cells.size:
+        return None
+    return cells.astype(str) if all(isinstance(cell, str) for cell in cells.flat) else None
 
 
 def common_length(columns: Mapping[str, Array]) -> int:
@@ -104,20 +130,28 @@ def _with_row_shape(name: str, values: Array, shape: tuple[int, ...]) -> Array:
     return values.reshape(len(values), *shape)
 
 
-def _infer_action_space(columns: Mapping[str, Array]) -> Space[Any]:
-    actions = integers(
-        "actions",
-        columns["actions"],
-        "is not a whole number; continuous actions need action_space=Box(...), and no agent here "
-        "learns from them",
-    )
-    actions = actions.reshape(len(actions), -1)
-    refuse_rows("actions", actions < 0, actions, "is negative: pass Discrete(n, start=...)")
-    sizes = actions.max(axis=0) + 1
-    if len(sizes) > 1:
-        return spaces.MultiDiscrete(sizes)
-    widths = [columns[name].shape[1] for name in _MASKS if np.ndim(columns.get(name, 0)) == 2]
-    return spaces.Discrete(widths[0] if widths else int(sizes[0]))
+def faulty_rows(
+    columns: Mapping[str, Array], observation_space: Space[Any] | None, action_space: Space[Any]
+) -> dict[str, BoolArray]:
+    """For each recorded column, the rows for whose values a dataset would be refused."""
+    seen = dict.fromkeys(("observations", "next_observations"), observation_space)
+    faults = {}
+    for name, values in columns.items():
+        flat = values.reshape(len(values), -1)
+        flat = flat.astype(np.float64) if flat.dtype == object else flat
+        sound = np.isfinite(flat)
+        space = action_space if name == "actions" else seen.get(name)
+        if space is not None and is_discrete(space):
+            first, sizes = choices(space)
+            sound &= (flat >= first) & (flat < first + sizes) & (flat == np.floor(flat))
+        faults[name] = ~sound.all(axis=1)
+    if (masks := columns.get("next_action_masks")) is not None:
+        faults["next_action_masks"] = _stuck(masks, columns["terminated"], action_space)
+    return {name: np.asarray(rows) for name, rows in faults.items() if rows.any()}
+
+
+def _stuck(masks: BoolArray, terminated: BoolArray, action_space: Space[Any]) -> BoolArray:
+    return ~all_can_act(masks, choices(action_space)[1]) & ~terminated
 
 
 def _check_values(columns: Mapping[str, Array], action_space: Space[Any]) -> None:
@@ -125,6 +159,9 @@ def _check_values(columns: Mapping[str, Array], action_space: Space[Any]) -> Non
         refuse_rows("weights", weights < 0, weights, "is negative")
         if not weights.any():
             raise ValueError("weights are all zero")
+    if (chances := columns.get("action_probabilities")) is not None:
+        wrong = (chances <= 0) | (chances > 1)
+        refuse_rows("action_probabilities", wrong, chances, "is not in (0, 1]")
     if (masks := columns.get("next_action_masks")) is not None:
-        stuck = ~all_can_act(masks, choices(action_space)[1]) & ~columns["terminated"]
+        stuck = _stuck(masks, columns["terminated"], action_space)
         refuse_rows("next_action_masks", stuck, masks, "allows no action, yet is not terminated")

@@ -1,6 +1,7 @@
 """A batch of transitions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -11,11 +12,21 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_number
-from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns
+from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns, in_order_of
+from lspi.data.encoding import Column, laid_out
 from lspi.data.exchange import d4rl, minari, sb3
 from lspi.data.joining import chunk_paths, episodes_across, joined_fields
 from lspi.data.mirror import Mirror
-from lspi.data.schema import AGENT_KEYS, Schema
+from lspi.data.reading import Reading
+from lspi.data.schema import (
+    ACTION_KEYS,
+    AGENT_KEYS,
+    COLUMN_KEYS,
+    Schema,
+    described,
+    stated_action_names,
+)
+from lspi.data.spaces import rows_differ
 from lspi.storage import archive
 from lspi.storage.registry import saved_type
 
@@ -33,7 +44,7 @@ class Dataset:
     Parameters
     ----------
     observations
-        What was seen before each action.
+        What was seen before each action. A data frame's column names are kept for `predict`.
     actions
         The action taken. Several agents have a column each.
     rewards
@@ -45,7 +56,8 @@ class Dataset:
     truncated
         True where an episode was cut short, say by a time limit.
     action_space
-        The Gymnasium space of the actions. Without it, they run from 0 to the largest present.
+        The Gymnasium space of the actions. Without it, they are the values present, which may be
+        any whole numbers or text. See docs/data.md for how they are then stored.
     observation_space
         The Gymnasium space of the observations. Dict and Tuple observations need it.
     action_masks
@@ -54,8 +66,11 @@ class Dataset:
         The same for the next observation.
     weights
         How much each row counts. None may be negative.
+    action_probabilities
+        The probability with which whatever made the log took each row's action.
     episode_ids
-        A whole number for each row's episode. Without them, the two flags divide the episodes.
+        A whole number for each row's episode. Without them, an episode ends at either flag, and
+        wherever the next row does not start from this row's next observation.
     states
         The simulator's state before each step.
     agent_rewards
@@ -77,6 +92,7 @@ class Dataset:
     action_masks: BoolArray | None
     next_action_masks: BoolArray | None
     weights: FloatArray | None
+    action_probabilities: FloatArray | None
     episode_ids: IntArray | None
     states: Array | None
     agent_rewards: FloatArray | None
@@ -85,6 +101,7 @@ class Dataset:
     observation_space: Space[Any] | None
     metadata: dict[str, Any]
     _action_space_given: bool
+    _found_episodes: IntArray | None = None
 
     def __init__(
         self,
@@ -100,6 +117,7 @@ class Dataset:
         action_masks: ArrayLike | None = None,
         next_action_masks: ArrayLike | None = None,
         weights: ArrayLike | None = None,
+        action_probabilities: ArrayLike | None = None,
         episode_ids: ArrayLike | None = None,
         states: ArrayLike | None = None,
         agent_rewards: ArrayLike | None = None,
@@ -109,10 +127,17 @@ class Dataset:
     ) -> None:
         arguments = locals()
         given = {name: arguments[name] for name in REQUIRED + OPTIONAL}
-        columns, space = checked_columns(given, observation_space, action_space)
+        metadata = dict(metadata or {})
+        names = [name for name in getattr(observations, "columns", ()) if isinstance(name, str)]
+        if names and observation_space is None:
+            metadata |= described(laid_out(map(Column, names)))
+            given["next_observations"] = in_order_of(names, next_observations)
+        columns, space, action_names = checked_columns(
+            given, observation_space, action_space, stated_action_names(metadata)
+        )
+        metadata |= described(action_names=action_names)
         if copy:
             columns = {name: values.copy() for name, values in columns.items()}
-        metadata = dict(metadata or {})
         if metadata.get("gamma") is not None:
             metadata["gamma"] = check_number("metadata['gamma']", metadata["gamma"], 0, 1)
         self.__setstate__(
@@ -146,7 +171,15 @@ class Dataset:
     def schema(self) -> Schema:
         """What its columns and actions are, as its spaces and `metadata` now describe them."""
         shape = self.observations.shape[1:]
-        return Schema(shape, self.observation_space, self.action_space, dict(self.metadata))
+        return Schema(shape, self.observation_space, self.action_space, self._without("reading"))
+
+    @property
+    def reading(self) -> Reading | None:
+        """If it came from a table: each column's role, the rows left out, and what looked odd."""
+        return self.metadata.get("reading")
+
+    def _without(self, *keys: str) -> dict[str, Any]:
+        return {key: value for key, value in self.metadata.items() if key not in keys}
 
     @property
     def columns(self) -> dict[str, Array]:
@@ -199,6 +232,8 @@ class Dataset:
         episodes = episodes_across(paths, parts)
         whole = cls.from_saved(joined_fields(parts) | {"episode_ids": episodes})
         whole.metadata.pop("streamed", None)
+        if unused := sum(part.metadata.get("unused_rows", 0) for part in parts):
+            whole.metadata["unused_rows"] = unused
         return whole[np.argsort(episodes, kind="stable")]
 
     @classmethod
@@ -209,18 +244,27 @@ class Dataset:
         observations: Names = None,
         action: Names = None,
         reward: str | None = None,
-        next_observations: Names = None,
+        next_observations: Names | bool = None,
         terminated: str | bool | None = None,
         truncated: str | None = None,
         done: str | None = None,
-        episode: str | None = None,
-        step: str | None = None,
+        episode: Names | bool = None,
+        step: str | bool | None = None,
         weight: str | None = None,
+        action_probability: str | None = None,
         done_means: str | None = None,
-        action_names: Sequence[str] | None = None,
+        action_names: Sequence[str | float] | None = None,
+        kinds: Mapping[str, str] | None = None,
+        like: Schema | None = None,
+        max_gap: float | timedelta | None = None,
+        skip_incomplete: bool = False,
         gamma: float | None = None,
         maximisers: Sequence[str] | None = None,
         decimal: str | None = None,
+        time_format: str | None = None,
+        delimiter: str | None = None,
+        header_row: int | None = None,
+        sheet: str | None = None,
         encoding: str = "utf-8",
     ) -> Self:
         """Read a table. Columns with the usual names, as in docs/exchange.md, need no argument.
@@ -228,49 +272,79 @@ class Dataset:
         Parameters
         ----------
         source
-            A CSV, TSV or Parquet file, a data frame, or a dict of columns.
+            A CSV, TSV, Excel, JSON, JSON Lines or Parquet file, a pandas or Polars frame, an Arrow
+            table, a dict of columns or a list of dicts. A text file may be compressed.
         observations
-            The columns that were seen before each action.
+            The columns that were seen before each action. They may hold numbers, flags, text,
+            times, vectors or mappings, and may have empty cells.
         action
             The column of actions, or one column for each agent.
         reward
             The column of rewards.
         next_observations
-            The columns seen after each action. Without them, each row leads to the next.
+            The columns seen after each action. If there are none, or this is False, each row
+            leads to the next.
         terminated
-            The column that marks true endings, or False if there are none.
+            The column that marks true endings. False says that there are none, and True that each
+            row is a decision of its own.
         truncated
             The column that marks episodes cut short.
         done
             A column that marks both kinds of ending.
         episode
-            The column that tells episodes apart.
+            The column or columns that tell episodes apart, or False if none does.
         step
-            The column that orders an episode's rows.
+            The column of numbers or times that orders an episode's rows, or False to keep the
+            table's order.
         weight
             The column that says how much each row counts.
+        action_probability
+            The column with the probability with which each row's action was taken.
         done_means
             Whether `done` means "terminated" or "truncated", if no other column tells.
         action_names
-            Every action, in the order in which to number them.
+            Every action, in the order in which to number them, including any never taken.
+        kinds
+            "number", "flag", "category" or "time" for any observed column that would be mistaken.
+            A column named here is never ignored as an id or a clock.
+        like
+            The `schema` of another dataset, whose columns, encoding and actions to use.
+        max_gap
+            The longest interval between two steps with none missing in between. For times it is
+            in seconds, or a timedelta. The default follows the log's usual interval.
+        skip_incomplete
+            Whether to leave out the rows that lack an action or a reward, instead of refusing.
         gamma
             The discount factor, for agents that are given none.
         maximisers
             In a game, the agents that earn the reward. The others pay it.
         decimal
             The decimal mark, "." or ",", where the cells leave it in doubt.
+        time_format
+            How times are written, in the codes of `datetime.strptime`, where that is in doubt.
+        delimiter
+            The character between the cells of a text file.
+        header_row
+            The line or row that has the columns' names, counted from 1.
+        sheet
+            The sheet of an Excel workbook. The default is the first.
         encoding
             The encoding of a text file.
         """
-        from lspi.data.exchange import tables  # Only now, since Arrow is slow to load.
+        from lspi.data.exchange import files, tables  # Only now, since Arrow is slow to load.
 
         named = {
             "observations": observations, "actions": action, "rewards": reward, "done": done,
             "next_observations": next_observations, "terminated": terminated,
             "truncated": truncated, "episode_ids": episode, "step": step, "weights": weight,
+            "action_probabilities": action_probability,
         }  # fmt: skip
-        stated = done_means, action_names, gamma, maximisers, decimal, encoding
-        return cls(**tables.from_table(source, named, *stated), copy=False)
+        request = tables.Request(
+            named, done_means, action_names, kinds or {}, like, max_gap, skip_incomplete, gamma,
+            maximisers,
+        )  # fmt: skip
+        dialect = files.Dialect(encoding, delimiter, header_row, decimal, time_format, sheet)
+        return cls.from_saved(tables.from_table(source, request, dialect))
 
     def to_table(self, path: str | PathLike[str] | None = None) -> Any:
         """An Arrow table, whose `to_pandas()` is a frame.
@@ -280,9 +354,9 @@ class Dataset:
         path
             A file to write it to as well. The suffix chooses the format.
         """
-        from lspi.data.exchange import tables
+        from lspi.data.exchange import export
 
-        return tables.to_table(self, path)
+        return export.to_table(self, path)
 
     @classmethod
     def from_d4rl(
@@ -291,9 +365,18 @@ class Dataset:
         *,
         action_space: Space[Any] | None = None,
         observation_space: Space[Any] | None = None,
+        action_masks: ArrayLike | None = None,
+        next_action_masks: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        action_probabilities: ArrayLike | None = None,
+        episode_ids: ArrayLike | None = None,
+        states: ArrayLike | None = None,
+        agent_rewards: ArrayLike | None = None,
+        local_rewards: ArrayLike | None = None,
         metadata: Mapping[str, Any] | None = None,
+        copy: bool = True,
     ) -> Self:
-        """Read the arrays of D4RL or d3rlpy. `replace` adds any other field afterwards.
+        """Read the arrays of D4RL or d3rlpy.
 
         Parameters
         ----------
@@ -304,11 +387,20 @@ class Dataset:
             The Gymnasium space of the actions. Continuous actions need it.
         observation_space
             The Gymnasium space of the observations.
+        action_masks, next_action_masks, weights, action_probabilities
+            As for `Dataset`, with a row for each row of `arrays`.
+        episode_ids, states, agent_rewards, local_rewards
+            As for `Dataset`, with a row for each row of `arrays`.
         metadata
             Facts about the data, such as `gamma`.
+        copy
+            Pass False to share the arrays, if you will leave them alone.
         """
-        fields = d4rl.from_d4rl(arrays, metadata)
-        return cls(**fields, action_space=action_space, observation_space=observation_space)
+        arguments = locals()
+        fields = d4rl.from_d4rl(arrays, {name: arguments[name] for name in OPTIONAL}, metadata)
+        return cls(
+            **fields, action_space=action_space, observation_space=observation_space, copy=copy
+        )
 
     def to_d4rl(self) -> dict[str, Array]:
         """D4RL's arrays, episode by episode."""
@@ -338,7 +430,13 @@ class Dataset:
         return minari.to_minari(self, dataset_id, **details)
 
     @classmethod
-    def from_sb3(cls, replay_buffer: Any, *, done_means: str | None = None) -> Self:
+    def from_sb3(
+        cls,
+        replay_buffer: Any,
+        *,
+        done_means: str | None = None,
+        observation_space: Space[Any] | None = None,
+    ) -> Self:
         """Read a Stable-Baselines3 replay buffer.
 
         Parameters
@@ -347,8 +445,10 @@ class Dataset:
             The buffer, or a model that has one.
         done_means
             Whether an ending means "terminated" or "truncated", if the buffer did not note it.
+        observation_space
+            The env's own, which tells whether SB3 moved its images' channels. A model knows it.
         """
-        return cls(**sb3.from_sb3(replay_buffer, done_means), copy=False)
+        return cls(**sb3.from_sb3(replay_buffer, done_means, observation_space), copy=False)
 
     def to_sb3(self, replay_buffer: Any) -> None:
         """Add these rows to a Stable-Baselines3 replay buffer.
@@ -400,7 +500,8 @@ class Dataset:
 
     def _unchecked(self, changes: dict[str, Any]) -> Self:
         part = object.__new__(type(self))
-        part.__setstate__(vars(self) | {"metadata": dict(self.metadata)} | changes)
+        own = {"metadata": dict(self.metadata), "_found_episodes": None}
+        part.__setstate__(vars(self) | own | changes)
         return part
 
     def parts(self, rows: int) -> Iterator[tuple[slice, Self]]:
@@ -417,9 +518,9 @@ class Dataset:
 
     def without_choices(self) -> Self:
         """The same transitions with one action, whose Q is then the data's own policy's V."""
-        metadata = {k: v for k, v in self.metadata.items() if k not in AGENT_KEYS}
+        metadata = self._without(*AGENT_KEYS, *ACTION_KEYS)
         only = {"actions": np.zeros(len(self), np.int64), "action_space": _ONE_ACTION}
-        masks = dict.fromkeys(["action_masks", "next_action_masks"])
+        masks = dict.fromkeys(["action_masks", "next_action_masks", "action_probabilities"])
         return self._unchecked(only | masks | {"metadata": metadata})
 
     def observing(self, columns: IntArray) -> Self:
@@ -437,14 +538,19 @@ class Dataset:
             name: getattr(self, name).reshape(len(self), -1).take(columns, axis=1)
             for name in ("observations", "next_observations")
         }
-        return self._unchecked(seen | {"observation_space": None})
+        return self._unchecked(
+            seen | {"observation_space": None, "metadata": self._without(*COLUMN_KEYS)}
+        )
 
     def episode_numbers(self) -> IntArray:
-        """Each row's episode, counted from 0: by `episode_ids`, or else by the two flags."""
+        """Each row's episode, counted from 0: by `episode_ids`, or else by flags and jumps."""
         if self.episode_ids is not None:
             return np.unique(self.episode_ids, return_inverse=True)[1]
-        ended = self.terminated | self.truncated
-        return np.cumsum(ended) - ended
+        if self._found_episodes is None:
+            ended = self.terminated | self.truncated
+            ended[:-1] |= rows_differ(self.observations[1:], self.next_observations[:-1])
+            self.__setstate__({"_found_episodes": np.cumsum(ended) - ended})
+        return np.array(self._found_episodes)
 
     @property
     def n_episodes(self) -> int:
@@ -492,7 +598,7 @@ class Dataset:
     def mirrored(self, mirror: Mirror | None = None) -> Self:
         """These rows, then their mirror images.
 
-        The result has no `states`, since a mirror describes observations only.
+        The result has no `states` or `action_probabilities`, since a mirror says nothing of those.
 
         Parameters
         ----------
@@ -507,7 +613,8 @@ class Dataset:
             raise ValueError(f"the mirror has {len(mirror.actions)} actions, but the data {space}")
         numbers = self.episode_numbers()
         own = self.columns | {"episode_ids": numbers}
-        own.pop("states", None)
+        dropped = dict.fromkeys(["states", "action_probabilities"])
+        own = {name: values for name, values in own.items() if name not in dropped}
         image = own | {
             "observations": mirror.reflect(self.observations),
             "next_observations": mirror.reflect(self.next_observations),
@@ -517,4 +624,4 @@ class Dataset:
         for name in own.keys() & {"action_masks", "next_action_masks"}:
             image[name] = own[name][:, mirror.actions]
         both = {name: np.concatenate([own[name], image[name]]) for name in own}
-        return self.from_saved(self.to_saved() | {"states": None} | both)
+        return self.from_saved(self.to_saved() | dropped | both)

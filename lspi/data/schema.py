@@ -1,30 +1,62 @@
 """What each observation column and each action is."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from os import PathLike
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, IntArray, flags, refuse_rows
 from lspi._utils.checks import check_number
+from lspi.data.action_codes import ActionNames
+from lspi.data.encoding import MOST_STATES, Column, laid_out, translator
+from lspi.data.exchange.suffixes import is_table_file
+from lspi.data.names import column_key, folded, plain
 from lspi.data.roles import Roles
-from lspi.data.spaces import all_can_act, choices, joint_masks, members, observation_batch
+from lspi.data.spaces import (
+    all_can_act,
+    choices,
+    flat_order,
+    is_structured,
+    joint_masks,
+    members,
+    observation_batch,
+)
 from lspi.storage.registry import saved_type
 
 AGENT_KEYS = ("agents", "maximisers")
-LAYOUT_KEYS = (*AGENT_KEYS, "action_names", "observation_columns")
+COLUMN_KEYS = ("observation_columns", "observation_encoding")
+ACTION_KEYS = ("action_names",)
 """The keys of `metadata` without which the arrays would mean something else."""
 
 
-class Column(NamedTuple):
-    """One observed column of a table."""
+def described(
+    columns: Sequence[Column] | None = None,
+    action_names: ActionNames | None = None,
+    agents: Sequence[Any] | None = None,
+    maximisers: Sequence[Any] | None = None,
+) -> dict[str, Any]:
+    """The entries of `metadata` that state those things."""
+    entries = {
+        "observation_columns": [plain(column.name) for column in columns or ()],
+        "observation_encoding": columns,
+        "action_names": any(action_names or ()) and action_names,
+        "agents": agents,
+        "maximisers": maximisers,
+    }
+    return {key: list(value) for key, value in entries.items() if value}
 
-    name: str
-    kind: str = "number"
+
+def stated_action_names(metadata: Mapping[str, Any]) -> ActionNames | None:
+    return metadata.get("action_names") or None
+
+
+def _is_text(names: Sequence[Any] | None) -> bool:
+    return any(isinstance(name, str) for name in names or ())
 
 
 @saved_type
@@ -46,7 +78,15 @@ class Schema:
     def columns(self) -> list[Column] | None:
         """None if the observations did not come from named columns."""
         names = self.metadata.get("observation_columns")
-        return [Column(name) for name in names] if names else None
+        columns = self.metadata.get("observation_encoding") or laid_out(map(Column, names or ()))
+        shape = self.observation_shape
+        fits = columns and (shape is None or columns[-1].positions.stop == math.prod(shape))
+        return list(columns) if fits else None  # They may have been replaced since.
+
+    @staticmethod
+    def space_of(columns: Sequence[Column]) -> Space[Any] | None:
+        """A lone category is a state's label. The last label stands for any unknown one."""
+        return spaces.Discrete(len(columns[0].categories) + 1) if columns[0].indexed else None
 
     @cached_property
     def first_actions(self) -> IntArray:
@@ -67,9 +107,16 @@ class Schema:
         return any(self.first_actions.tolist())
 
     @cached_property
-    def action_names(self) -> list[list[Any] | None] | None:
+    def action_names(self) -> ActionNames | None:
         """For each action column, what the data called its actions."""
-        return self.metadata.get("action_names") or None
+        return stated_action_names(self.metadata)
+
+    @cached_property
+    def action_labels(self) -> list[Sequence[Any]]:
+        """For each action column, every action as the data writes it, named or not."""
+        names = self.action_names or [None] * len(self.action_counts)
+        limits = zip(names, self.first_actions.tolist(), self.action_counts.tolist(), strict=True)
+        return [own or range(first, first + count) for own, first, count in limits]
 
     @cached_property
     def roles(self) -> Roles:
@@ -120,17 +167,78 @@ class Schema:
         return range(space.start, space.start + space.n) if is_label else range(0)  # type: ignore[union-attr]
 
     def observations(self, values: Any) -> tuple[Array, bool]:
-        """A checked batch, and whether `values` was a single observation."""
-        space = self.observation_space
+        """A checked batch, and whether `values` was a single observation.
+
+        Frames, dicts and files are read by their columns' names. An array is taken as encoded
+        already, unless it holds text or has just one cell for each of the table's columns.
+        """
+        space, shape = self.observation_space, self.observation_shape
         if type(values) in (int, np.int64) and int(values) in self._labels:
             return np.array([values]), True
-        assert self.observation_shape is not None
-        batch, single = observation_batch(values, self.observation_shape, space)
+        assert shape is not None
+        is_array = type(values) is np.ndarray and values.dtype.kind in "biuf"
+        if not (is_array and self._is_plain) and (read := self._from_cells(values)) is not None:
+            return read[0].reshape(-1, *shape), read[1]
+        batch, single = observation_batch(values, shape, space)
+        if self._ignored:
+            batch = np.where(np.isin(np.arange(batch[:1].size), self._ignored), 0, batch)
         if not len(batch):
             raise ValueError("observation is an empty batch")
         if isinstance(space, spaces.Discrete):
             batch = members("observation", batch, space)
         return batch, single
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(column.is_plain for column in self.columns or ())
+
+    @cached_property
+    def _ignored(self) -> list[int]:
+        return [column.start for column in self.columns or () if column.ignored]
+
+    def _from_cells(self, values: Any) -> tuple[Array, bool] | None:
+        """None unless `values` is a table, or a table's row."""
+        columns, space = self.columns, self.observation_space
+        is_file = isinstance(values, str | PathLike) and is_table_file(values)
+        if not is_file and (is_structured(space) or (values := self._by_name(values)) is None):
+            return None
+        from lspi.data.exchange import observed  # Only now, since Arrow is slow to load.
+
+        row = columns and isinstance(values, Mapping) and observed.as_batch_of_one(values, columns)
+        rows = observed.read_observations(row or values, columns)
+        if rows.shape[1] != (width := math.prod(self.observation_shape or ())):
+            raise ValueError(f"the table has {rows.shape[1]} observed columns, not {width}")
+        return rows, bool(row)
+
+    def _by_name(self, values: Any) -> Any:
+        """`values` as something whose cells have names. None if it is an encoded array."""
+        if (columns := self.columns) is None:
+            names = list(getattr(values, "column_names", getattr(values, "columns", ())))
+            return values if any(plain(name).startswith("obs_") for name in names) else None
+        is_records = type(values) is list and bool(values) and isinstance(values[0], Mapping)
+        has_fields = type(values) is np.ndarray and values.dtype.names
+        if is_records or has_fields or isinstance(values, Mapping) or hasattr(values, "columns"):
+            return values
+        if hasattr(values, "iloc") and _is_text(list(values.index[:1])):
+            return values.to_dict()  # A row of a pandas frame.
+        return None if self._is_plain else self._in_order(values, columns)
+
+    def _in_order(self, values: Any, columns: list[Column]) -> dict[str, Any] | None:
+        cells, count = np.asarray(values), len(columns)
+        if cells.dtype.kind in "biuf":
+            if columns[0].indexed:  # Small whole numbers are places, and others are ids.
+                is_encoded = (
+                    cells.dtype.kind not in "iu" or abs(cells).max(initial=0) <= MOST_STATES
+                )
+            else:
+                is_encoded = cells.shape[-1:] == (columns[-1].positions.stop,)
+            if is_encoded or (count > 1 and cells.shape[-1:] != (count,)):
+                return None
+        cells = np.asarray(values, object)
+        cells = cells[..., None] if count == 1 and cells.ndim < 2 else cells
+        if cells.ndim not in (1, 2) or cells.shape[-1] != count:
+            raise ValueError(f"an observation has the columns {[c.name for c in columns]}")
+        return dict(zip([column.name for column in columns], cells.T.tolist(), strict=True))
 
     @cached_property
     def _mask_shape(self) -> tuple[int]:
@@ -173,34 +281,60 @@ class Schema:
         """Those columns' actions as the data wrote them."""
         if not (names := self.action_names):
             return actions
+        if len(columns) == 1:
+            return self._name_tables[columns[0]][actions] if names[columns[0]] else actions
         rows = np.reshape(actions, (-1, len(columns)))
         named = np.empty(rows.shape, object)
         for place, column in enumerate(columns):
-            own = names[column]
-            named[:, place] = np.array(own, object)[rows[:, place]] if own else rows[:, place]
-        return named.reshape(np.shape(actions))[()]
+            named[:, place] = self.named(rows[:, place], [column])
+        is_text = any(_is_text(names[column]) for column in columns)
+        return (named if is_text else np.array(named.tolist())).reshape(np.shape(actions))
+
+    @cached_property
+    def _name_tables(self) -> list[Array]:
+        names = self.action_names or ()
+        return [np.array(own or (), object if _is_text(own) else None) for own in names]
 
     def coded(self, actions: Array) -> Array:
-        """The inverse of `named`, for the answers of a user's policy. Codes stay as they are."""
-        if not self.action_names or actions.dtype.kind not in "OU":
+        """The inverse of `named`, for the answers of a user's policy.
+
+        Where the names are text, a number is taken for an action's place among them.
+        """
+        names = self.action_names
+        if not names or (
+            actions.dtype.kind not in "OU" and all(map(_is_text, filter(None, names)))
+        ):
             return actions
         columns = actions.reshape(len(actions), -1).T.tolist()
-        for names, column in zip(self.action_names, columns, strict=True):
-            places = {name: place for place, name in enumerate(names or ())}
-            if unknown := {a for a in column if isinstance(a, str) and a not in places}:
-                raise ValueError(f"the policy chose {min(unknown)!r}; the actions are {names}")
-            column[:] = [places.get(action, action) for action in column]
+        for own, first, column in zip(self.action_labels, self.first_actions, columns, strict=True):
+            chosen = [each for each in set(column) if isinstance(each, str) or not _is_text(own)]
+            codes = dict(zip(chosen, _places(chosen, own) + first, strict=True))
+            for action in chosen:
+                if codes[action] < first:
+                    raise ValueError(
+                        f"the policy chose {action!r}, but the actions are {list(own)}: if the "
+                        "table lacks some, list them all in its action_names"
+                    )
+            column[:] = [codes.get(each, each) for each in column]
         return np.array(columns).T.reshape(actions.shape)
 
     def reader_of(self, other: "Schema") -> Callable[[Array], Array] | None:
         """The function from `other`'s rows of observations to this one's. None if they agree."""
-        if self.columns is None or other.columns in (None, self.columns):
+        own, theirs = self.columns, other.columns
+        if own is None or theirs is None:
+            return self._reordering(other.observation_space)
+        same_names = [column_key(c.name) for c in own] == [column_key(c.name) for c in theirs]
+        if own == theirs or (same_names and self._is_plain and other._is_plain):
             return None
-        assert other.columns is not None
-        if missing := [column.name for column in self.columns if column not in other.columns]:
-            raise ValueError(f"the policy needs the columns {missing}, which the data lacks")
-        order = [other.columns.index(column) for column in self.columns]
-        return lambda rows: rows.reshape(len(rows), -1)[:, order]
+        translate, shape = translator(own, theirs), self.observation_shape or ()
+        return lambda rows: translate(rows.reshape(len(rows), -1)).reshape(-1, *shape)
+
+    def _reordering(self, space: Space[Any] | None) -> Callable[[Array], Array] | None:
+        if not is_structured(space) or space != self.observation_space:
+            return None
+        if np.all(np.diff(order := flat_order(space, self.observation_space)) > 0):
+            return None
+        return lambda rows: rows[:, order] if isinstance(rows, np.ndarray) else rows
 
     def action_places(self, other: "Schema") -> IntArray | None:
         """Each of one agent's actions' index in `other`, or -1. None if the two agree."""
@@ -210,11 +344,24 @@ class Schema:
             )
         if self.action_space.shape or not isinstance(other.action_space, spaces.Discrete):
             return None
-        by_name = bool(self.action_names and other.action_names)
-        own, theirs = (
-            (each.named(codes) if by_name else codes).tolist()
-            for each in (self, other)
-            for codes in [each.actions_at(np.arange(each.joint_count))]
-        )
-        places = {label: place for place, label in enumerate(theirs)}
-        return None if own == theirs else np.array([places.get(label, -1) for label in own])
+        places = self.places_in(other, 0)
+        return None if np.array_equal(places, np.arange(other.joint_count)) else places
+
+    def places_in(self, other: "Schema", column: int) -> IntArray:
+        """Where each action of that column is among `other`'s, or -1.
+
+        Text meets actions that have no names, such as an env's, by its place.
+        """
+        both = self.action_labels[column], other.action_labels[column]
+        by_place = any(isinstance(labels, range) for labels in both)
+        own, theirs = (range(len(each)) if by_place and _is_text(each) else each for each in both)
+        return _places(own, theirs)
+
+
+def _places(labels: Sequence[Any], among: Sequence[Any]) -> IntArray:
+    """Exactly or, failing that, by their text, whatever its case. -1 where there is none."""
+    exact = {label: place for place, label in enumerate(among)}
+    if not (_is_text(labels) or _is_text(among)):
+        return np.array([exact.get(label, -1) for label in labels])
+    loose = {folded(str(label)): place for label, place in exact.items()}
+    return np.array([exact.get(label, loose.get(folded(str(label)), -1)) for label in labels])

@@ -115,6 +115,32 @@ def joint_actions(space: Space[Any]) -> IntArray:
     return joint.reshape(len(joint), *space.shape or ())
 
 
+def rows_differ(first: Array, second: Array) -> BoolArray:
+    """Row by row, by more than a float32 rounds."""
+    axes = tuple(range(1, first.ndim))
+    differ = np.asarray((first != second).any(axis=axes))
+    if first.dtype.kind == "f" or second.dtype.kind == "f":
+        rows = np.flatnonzero(differ)
+        differ[rows] = (abs(first[rows] - second[rows]) > 2e-7 * abs(second[rows])).any(axis=axes)
+    return differ
+
+
+def flat_order(source: Any, target: Any) -> IntArray:
+    """Where each number of `target`'s flat rows lies in those of `source`, an equal space.
+
+    Two Dict spaces are equal whatever the order of their keys, but are flattened in that order.
+    """
+    if not isinstance(source, spaces.Dict | spaces.Tuple):
+        return np.arange(spaces.flatdim(source))
+    own, wanted = (
+        list(each.keys() if isinstance(each, spaces.Dict) else range(len(each)))
+        for each in (source, target)
+    )
+    parts: Any = source.spaces
+    starts = dict(zip(own, np.cumsum([0, *(spaces.flatdim(parts[k]) for k in own)]), strict=False))
+    return np.concatenate([starts[key] + flat_order(parts[key], target[key]) for key in wanted])
+
+
 def is_discrete(space: Space[Any] | None) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
 

@@ -77,6 +77,15 @@ def read(
             ) from error
 
 
+def kind_of(path: str | PathLike[str]) -> str | None:
+    """The name of the type that a file holds. None if it cannot be read."""
+    try:
+        with zipfile.ZipFile(path) as bundle:
+            return json.loads(bundle.read(_HEADER))["content"]["$type"]
+    except (zipfile.BadZipFile, ValueError, LookupError, TypeError):
+        return None
+
+
 def _header(bundle: zipfile.ZipFile, path: str | PathLike[str], expected: str | None) -> Any:
     header = json.loads(bundle.read(_HEADER))
     if header["format"] != "lspi":

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from stable_baselines3 import DQN
+from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -107,3 +107,45 @@ def test_a_real_wrapped_around_buffer_of_several_envs():
     model.replay_buffer.handle_timeout_termination = False
     with pytest.raises(ValueError, match="done_means"):
         Dataset.from_sb3(model)
+
+
+def test_breaks_are_flagged_for_readers_that_chain_rows():
+    data = lspi.collect("CartPole-v1", episodes=3, seed=0)
+    arrays = data[::2].to_d4rl()
+    assert (arrays["terminals"] ^ arrays["timeouts"]).all()
+    unflagged = data.replace(terminated=np.zeros(len(data)))
+    assert np.array_equal(through_sb3(unflagged).truncated, data.terminated)
+
+
+def test_sb3_scales_box_actions():
+    env = Recorder(gym.make("Pendulum-v1"))
+    model = SAC("MlpPolicy", env, buffer_size=50, learning_starts=100, seed=0).learn(20)
+    np.testing.assert_allclose(Dataset.from_sb3(model).actions, env.dataset.actions, atol=1e-6)
+    env.dataset.to_sb3(model)
+    stored = model.replay_buffer.actions
+    np.testing.assert_allclose(stored[20:40], stored[:20], atol=1e-6)
+
+
+@pytest.mark.parametrize("is_dict", [False, True])
+def test_sb3_moves_an_images_channels(is_dict):
+    image = spaces.Box(0, 255, (36, 40, 3), np.uint8, seed=0)
+    space = spaces.Dict(view=image) if is_dict else image
+    env = gym.wrappers.TransformObservation(
+        gym.make("CartPole-v1"), lambda _: space.sample(), space
+    )
+    policy = "MultiInputPolicy" if is_dict else "MlpPolicy"
+    model = DQN(policy, env := Recorder(env), buffer_size=20, learning_starts=100).learn(4)
+    for source in (model, model.replay_buffer):
+        assert_same_rows(Dataset.from_sb3(source), env.dataset)
+    env.dataset.to_sb3(model)
+    assert_same_rows(Dataset.from_sb3(model)[4:], env.dataset)
+
+
+def test_a_failed_export_to_minari_leaves_its_id_free():
+    data = lspi.collect("CartPole-v1", episodes=1, seed=0)
+    with pytest.raises(TypeError):
+        data.to_minari("trip-v0", description=object())
+    assert_same_rows(through_minari(data), data)
+    with pytest.raises(ValueError, match="already exists"):
+        data.to_minari("trip-v0")
+    assert_same_rows(Dataset.from_minari("trip-v0"), data)

@@ -16,15 +16,6 @@ TEXT = SAMPLE.read_text()
 HEADER = "obs_0,action,reward,next_obs_0,terminated,truncated\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def from_text(text, **options):
-        (tmp_path / "log.csv").write_bytes(text.encode(options.get("encoding", "utf-8")))
-        return Dataset.from_table(tmp_path / "log.csv", **options)
-
-    return from_text
-
-
 def test_the_sample():
     data = Dataset.from_table(SAMPLE)
     assert data.next_observations[1].tolist() == [1250.5, -0.125]
@@ -130,8 +121,6 @@ def test_named_actions_are_kept_and_stay_text(tmp_path):
     LSPI().fit(data).save(tmp_path / "agent")
     agent = lspi.load(tmp_path / "agent")
     assert agent.predict(0)[0] == "=1+1" and agent.predict([0, 0])[0].tolist() == ["=1+1"] * 2
-    with pytest.raises(ValueError, match="action_names"):
-        data + Dataset.from_table(frame.assign(action=["go", "stay"]))
 
 
 def test_an_action_column_for_each_agent():

@@ -1,11 +1,13 @@
 """Minari's datasets, in which an episode of T steps has T + 1 observations."""
 
+import shutil
 import warnings
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from lspi.data.exchange.steps import in_runs
 from lspi.data.spaces import as_batch, flatten_rows
 from lspi.data.transitions import Fields, Transitions
 
@@ -65,19 +67,9 @@ def to_minari(dataset: Transitions, dataset_id: str, **details: Any) -> Any:
         raise ValueError("Minari has no sample weights: drop them with replace(weights=None)")
     seen = dataset.observations
     space = dataset.observation_space or spaces.Box(-np.inf, np.inf, seen.shape[1:], np.float64)
-    episodes = dataset.episode_numbers()
-    data = dataset[order := np.argsort(episodes, kind="stable")]
-    # Minari stores each observation once, so an episode also breaks wherever rows do not chain.
-    jumps = (data.observations[1:] != data.next_observations[:-1]).reshape(
-        len(data) - 1, seen[0].size
-    )
-    breaks = (
-        (np.diff(episodes[order]) != 0)
-        | jumps.any(axis=1)
-        | (data.terminated | data.truncated)[:-1]
-    )
+    data, last = in_runs(dataset)  # Minari stores each observation once.
     buffers = []
-    for rows in np.split(np.arange(len(data)), np.flatnonzero(breaks) + 1):
+    for rows in np.split(np.arange(len(data)), np.flatnonzero(last[:-1]) + 1):
         part = data[rows[0] : rows[-1] + 1]
         truncations = part.truncated.copy()
         truncations[-1] |= not part.terminated[-1]
@@ -101,12 +93,19 @@ def to_minari(dataset: Transitions, dataset_id: str, **details: Any) -> Any:
                 infos=infos,
             )
         )
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # About unset authors.
-        return minari.create_dataset_from_buffers(
-            dataset_id,
-            buffers,
-            observation_space=space,
-            action_space=data.action_space,
-            jpeg_encoding=False,  # Its default would alter images.
-            **details,
-        )
+    folder = minari.storage.get_dataset_path(dataset_id)
+    is_new = not folder.exists()
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of unset authors.
+            return minari.create_dataset_from_buffers(
+                dataset_id,
+                buffers,
+                observation_space=space,
+                action_space=data.action_space,
+                jpeg_encoding=False,  # Its default would alter images.
+                **details,
+            )
+    except BaseException:
+        if is_new:  # What is left would block the id.
+            shutil.rmtree(folder, ignore_errors=True)
+        raise

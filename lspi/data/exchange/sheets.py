@@ -1,232 +1,293 @@
-"""Reading a table's cells, as people and spreadsheets save them. Arrow does the parsing."""
+"""A table's cells as numbers, flags, labels or times, with errors that name the row."""
 
-import csv
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import islice
-from os import PathLike
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
-from pyarrow import parquet
 
-from lspi._utils.arrays import Array, BoolArray, FloatArray
-from lspi.storage.archive import replacing
+from lspi._utils.arrays import Array, BoolArray, IntArray
+from lspi.data.encoding import Labels
+from lspi.data.exchange import spellings
+from lspi.data.exchange.files import FORMULA, MISSING, Dialect, Wanted, read_source
+from lspi.data.exchange.nested import parts_of
+from lspi.data.exchange.spellings import Numerals, among, matches
+from lspi.data.names import plain
 
-_HEADER_LINES = 50
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_NUMBER = r"^[+-]?((\d+|[1-9]\d{{0,2}}([{group} ]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?$"
-_FORMULA = r"'*[=+\-@]"
-
-
-def plain(name: Any) -> str:
-    """A column's name, without its case, spacing and punctuation."""
-    return re.sub(r"[\s_.\-]+", "_", str(name).strip().casefold())
+_EXACT = 2**53
+"""Floats merge whole numbers beyond this."""
+_HEAD = 1000
 
 
-def _is_parquet(path: Any) -> bool:
-    return Path(path).suffix.lower() in (".parquet", ".pq")
+def _is_number(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
-def _find_header(path: Path, encoding: str, is_header: Callable[[list[str]], bool]) -> Any:
-    """The number of lines above the header, the separator, and the column names."""
-    try:
-        with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
-            lines = list(islice(iter(lambda: file.readline(1 << 22), ""), _HEADER_LINES))
-    except UnicodeError as error:
-        raise ValueError(f"{path} is not {encoding} text: pass its encoding") from error
-    found = None
-    for number, line in enumerate(lines):
-        names, separator = max(
-            (
-                (
-                    next(
-                        csv.reader([line.replace("\0", "")], delimiter=each, skipinitialspace=True),
-                        [],
-                    ),
-                    each,
-                )
-                for each in ",;\t|"
-            ),
-            key=lambda split: len(split[0]),
-        )
-        if is_header([plain(name) for name in names]):
-            return number, separator, names
-        if found is None or len(names) > len(found[2]):
-            found = number, separator, names
-    if found is None:
-        raise ValueError(f"{path} is empty")
-    return found  # The caller names the columns that it misses there.
+def _is_time(kind: Any) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
 
 
-@dataclass
+def _simplified(cells: Any) -> Any:
+    """In one of the few Arrow types that the code below handles."""
+    kind = cells.type
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    if pa.types.is_dictionary(kind):
+        chunks = [pa.chunked_array([each.dictionary]) for each in cells.chunks]
+        pairs = zip(map(_simplified, chunks), cells.chunks, strict=True)
+        taken = [part for known, each in pairs for part in known.take(each.indices).chunks]
+        return pa.chunked_array(taken) if taken else cells
+    if pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return cells.cast(pa.string())
+    if pa.types.is_duration(kind):
+        return pa.chunked_array([pa.array(cells.to_numpy() / np.timedelta64(1, "s"))])
+    if pa.types.is_decimal(kind):
+        return cells.cast(pa.string())  # They are often ids, which a float would round.
+    return cells.cast(pa.float64()) if pa.types.is_null(kind) else cells
+
+
+def _may_be_thousands(values: Array) -> bool:
+    """Whether all could have been whole numbers written as 1.200 or 800."""
+    sizes = np.abs(values[np.isfinite(values)])
+    fits = (sizes < 1000) & ((sizes >= 1) | (sizes == 0))
+    return bool(fits.all() and np.allclose(sizes.round(3), sizes, 0, 1e-9))
+
+
 class Sheet:
-    """Columns by their plain names. `lines` count from 1 in a text file, and otherwise from 0."""
+    """Columns by the names that the table gives them."""
 
-    columns: dict[str, Any]
-    lines: Array
-    decimal: str | None
+    def __init__(self, source: Any, dialect: Dialect, wanted: Wanted) -> None:
+        table, self.lines, self._as_text, self.index = read_source(source, dialect, wanted)
+        self.dialect, self.is_text_file = dialect, self._as_text is not None
+        self.columns: dict[str, Any] = {}
+        self._twice: set[str] = set()
+        for name, cells in zip(table.column_names, table.columns, strict=True):
+            if name in self.columns and not self.columns[name].equals(cells):
+                self._twice.add(name)
+            self.columns[name] = cells
+        self.names = [name for name in self.columns if name.strip()]
+        self._kept: IntArray | None = None
+        self._known: dict[str, tuple[Any, Array]] = {}
+        self._parts: dict[str, list[str]] = {}
+        self.vectors: set[str] = set()
+        """The columns that `parts` has found to hold vectors."""
 
-    @classmethod
-    def read(
-        cls, source: Any, is_header: Callable[[list[str]], bool], encoding: str, decimal: str | None
-    ) -> "Sheet":
-        first = 0
-        if not isinstance(source, str | PathLike):
-            table = _from_frame(source)
-        elif _is_parquet(source):
-            table = parquet.read_table(source)
-        else:
-            above, separator, names = _find_header(Path(source), encoding, is_header)
-            table = _from_text(source, above, separator, names, encoding, decimal)
-            first = above + 2
-        columns: dict[str, Any] = {}
-        for name, column in zip(map(plain, table.column_names), table.columns, strict=True):
-            if name in columns and name and not columns[name].equals(column):
-                raise ValueError(f"two columns are named {name!r}")
-            columns[name] = column
-        sheet = cls(columns, first + np.arange(len(table)), decimal)
-        filled = ~np.logical_and.reduce([sheet.blanks(name) for name in columns])
-        return sheet if filled.all() else sheet.keeping(filled)
-
-    def keeping(self, rows: Array) -> "Sheet":
-        pick = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        columns = {name: column.take(pick) for name, column in self.columns.items()}
-        return Sheet(columns, self.lines[pick], self.decimal)
+    def drop_empty_rows(self) -> IntArray:
+        """Returns their numbers."""
+        empty = np.arange(len(self.lines))
+        for cells in sorted(self.columns.values(), key=lambda each: not _is_number(each.type)):
+            if not len(empty):
+                break
+            cells = _simplified(cells if len(empty) == len(cells) else cells.take(empty))
+            if pa.types.is_string(cells.type):
+                empty = empty[matches(cells.fill_null(""), r"^\s*$")]
+            else:
+                empty = empty[cells.is_null(nan_is_null=True).to_numpy()]
+        numbers = self.lines[empty]
+        if len(empty):
+            self._kept = kept = np.delete(np.arange(len(self.lines)), empty)
+            self.columns = {name: cells.take(kept) for name, cells in self.columns.items()}
+            self.lines = self.lines[kept]
+        return numbers
 
     def _column(self, name: str) -> Any:
-        if name not in self.columns:
-            raise ValueError(f"there is no column {name!r}; the columns are {list(self.columns)}")
-        return self.columns[name]
+        if name in self._twice:
+            raise ValueError(f"two columns are named {name!r}")
+        return _simplified(self.columns[name])
 
-    def _is_numeric(self, name: str) -> bool:
-        kind = self._column(name).type
-        return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    def parts(self, name: str) -> list[str]:
+        """The column itself or, if its cells are vectors or mappings, a new one for each part."""
+        if name not in self._parts:
+            try:
+                found = parts_of(self._column(name))
+            except ValueError as error:
+                raise ValueError(f"column {name!r}: {error}") from error
+            self._parts[name] = [name] if found is None else []
+            for key, cells in (found or {}).items():
+                if (part := f"{name.strip()}_{key}") in self.columns:
+                    self._twice.add(part)
+                self.columns[part] = cells
+                self.vectors |= {name} if isinstance(key, int) else set()
+                self._parts[name] += self.parts(part)
+        return self._parts[name]
 
-    def text(self, name: str) -> Any:
-        return pc.utf8_trim_whitespace(self._column(name).cast(pa.string())).fill_null("")
+    def _distinct(self, name: str, as_written: bool = False) -> tuple[Any, Array]:
+        """The different texts, and each row's place among them. Work on text is done on these."""
+        cells = self._column(name)
+        if as_written and self._as_text and name in self.names and cells.type != pa.string():
+            cells = self._as_text(name)
+            cells = self.columns[name] = cells if self._kept is None else cells.take(self._kept)
+            self._known.pop(name, None)
+        if name not in self._known:
+            if pa.types.is_floating(cells.type):
+                cells = pc.if_else(pc.is_nan(cells), None, cells)
+            try:
+                coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
+                texts = coded.dictionary.cast(pa.string()).fill_null("")
+            except pa.ArrowException as error:
+                raise ValueError(f"column {name!r} holds {cells.type}, not plain cells") from error
+            texts = pc.utf8_trim_whitespace(texts)
+            if self.is_text_file:  # Undoes what `write_table` does, and a quote after a space.
+                texts = pc.replace_substring_regex(texts, '^"(.*)"$', r"\1")
+                texts = pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
+            merged = pc.utf8_normalize(texts, "NFC").dictionary_encode()
+            codes = merged.indices.to_numpy()[coded.indices.to_numpy()]
+            self._known[name] = merged.dictionary, codes
+        return self._known[name]
 
-    def blanks(self, name: str) -> BoolArray:
-        blank = (
-            self._column(name).is_null()
-            if self._is_numeric(name)
-            else pc.equal(self.text(name), "")
-        )
-        return blank.to_numpy()
+    def count_distinct(self, name: str) -> int:
+        return len(self._distinct(name, as_written=True)[0])
 
-    def refuse(self, name: str, bad: Array, problem: str) -> None:
+    def labels(self, name: str) -> Labels:
+        texts, codes = self._distinct(name, as_written=True)
+        return Labels(texts.to_pylist(), codes)
+
+    def ids(self, name: str) -> IntArray:
+        """A number for each different cell, in their order. No float stands in between."""
+        if pa.types.is_floating((cells := self._column(name)).type) and not self.is_text_file:
+            problem = "is too long for a float to keep ids apart: store them as text"
+            self.refuse(name, np.abs(cells.to_numpy()) > _EXACT, problem)
+        texts, codes = self._distinct(name, as_written=True)
+        self.refuse(name, matches(texts, "^$")[codes], "")
+        keys = pa.table({"length": pc.utf8_length(texts), "text": texts})
+        order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")])
+        return np.argsort(order.to_numpy())[codes]
+
+    def refuse(self, name: str, bad: Array, problem: str, advice: str = "") -> None:
         if bad.any():
-            cell = self.text(name)[row := int(bad.argmax())].as_py()
-            what = f"{cell!r} {problem}" if cell else "the cell is empty"
-            raise ValueError(f"row {self.lines[row]}, column {name!r}: {what}")
+            texts, codes = self._distinct(name)
+            cell = texts[int(codes[row := int(bad.argmax())])].as_py()
+            what = (
+                f"{cell!r} {problem or 'is not a known, finite value'}"
+                if cell
+                else "the cell is empty"
+            )
+            raise ValueError(f"row {self.lines[row]}, column {name!r}: {what}{advice}")
 
-    def _spellings(self, name: str) -> tuple[Any, BoolArray, BoolArray]:
-        """The cells' text, and which are numbers with a decimal point, and with a decimal comma."""
-        text = pc.utf8_lower(pc.utf8_normalize(self.text(name), "NFKC"))
-        text = pc.replace_substring(text, "−", "-")
-        for word, digit in _WORDS.items():
-            text = pc.if_else(pc.equal(text, word), digit, text)
-        point, comma = (
-            pc.match_substring_regex(text, _NUMBER.format(mark=mark, group=group)).to_numpy()
-            for mark, group in (".,", ",.")
-        )
-        return text, point, comma
+    def holds_text(self, name: str) -> bool:
+        return bool(pa.types.is_string(self._column(name).type))
 
-    def holds_names(self, name: str) -> bool:
-        """Whether most of its filled cells are words rather than numbers."""
-        if self._is_numeric(name):
-            return False
-        _, point, comma = self._spellings(name)
-        return 2 * (point | comma).sum() < (~self.blanks(name)).sum()
+    def holds_times(self, name: str) -> bool:
+        cells = self._column(name)
+        if not pa.types.is_string(cells.type):
+            return _is_time(cells.type)
+        head = pc.utf8_trim_whitespace(cells[:_HEAD]).fill_null("")
+        filled = head.filter(~among(head, MISSING))
+        if self.dialect.time_format and len(filled):
+            return bool(spellings.time_readings(filled, self.dialect.time_format))
+        return 2 * matches(filled, spellings.TIME_LIKE).sum() > len(filled)
 
-    def numbers(self, name: str, optional: Any = False) -> Array:
-        """Where `optional` holds, an empty cell counts as 0."""
-        column = self._column(name)
-        if not self._is_numeric(name):
-            column = self._parsed(name)
-        if column.null_count:
-            self.refuse(name, column.is_null().to_numpy() & ~np.asarray(optional), "")
-            column = column.cast(pa.float64()).fill_null(0)
-        values = column.to_numpy()
-        self.refuse(name, ~np.isfinite(values), "is not finite")
+    def kind(self, name: str) -> str:
+        """One of `encoding.KINDS`. A few words among numbers are faults, not categories."""
+        cells = self._column(name)
+        if self.holds_times(name):
+            return "time"
+        if pa.types.is_boolean(cells.type):
+            return "flag"
+        if pa.types.is_dictionary(self.columns[name].type):
+            return "category"
+        if _is_number(cells.type):
+            return "number"
+        texts, codes = self._distinct(name)
+        if len(texts) > _HEAD and Numerals.of(texts[:_HEAD]).words.mean() > 0.9:
+            return "category"
+        numerals, counts = Numerals.of(texts), np.bincount(codes)
+        flags, filled = among(texts, list(spellings.FLAG_WORDS)), counts[~numerals.missing].sum()
+        if flags.any() and np.all(flags | numerals.missing | matches(texts, "^[01]$")):
+            return "flag"
+        words = counts[numerals.words | flags].sum()
+        are_levels = len(texts) <= 20 and words >= max(5, filled / 20)  # Such as 1, 2, 3 and "4+".
+        return "category" if words and (2 * words > filled or are_levels) else "number"
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the table's first rows show."""
+        marks: set[str] = set()
+        for cells in [_simplified(self.columns[name][:_HEAD]) for name in self.names]:
+            if pa.types.is_string(cells.type):
+                numerals = Numerals.of(pc.utf8_trim_whitespace(cells).fill_null(""))
+                marks |= set() if numerals.words.any() else numerals.marks
+            elif self.is_text_file and pa.types.is_floating(cells.type):
+                values = cells.to_numpy()
+                shows_point = np.nansum(np.modf(values)[0] != 0) and not _may_be_thousands(values)
+                marks |= {"."} if shows_point else set()
+        return marks
+
+    def numbers(self, name: str, advice: str = "") -> Array:
+        """NaN stands for a missing cell."""
+        cells = self._column(name)
+        if not _is_number(cells.type):
+            return self._parsed(name, advice)
+        values = (cells.cast(pa.float64(), safe=False) if cells.null_count else cells).to_numpy()
+        if values.dtype.kind == "f":
+            self.refuse(name, np.isinf(values), "is not finite")
+            in_doubt = self.is_text_file and not self.dialect.decimal and name in self.names
+            in_doubt = in_doubt and pa.types.is_floating(cells.type)
+            if in_doubt and _may_be_thousands(values[:_HEAD]) and self._marks != {"."}:
+                return self._parsed(name, advice).astype(np.float64)
         return values
 
-    def _parsed(self, name: str) -> Any:
-        """1,234 is ambiguous, unless `decimal` or the column's other cells show the mark."""
-        text, point, comma = self._spellings(name)
-        self.refuse(name, ~point & ~comma & ~self.blanks(name), "is not a number")
-        points_shown, commas_shown = (point & ~comma).any(), (comma & ~point).any()
-        if self.decimal is None and points_shown == commas_shown:
-            marked = pc.match_substring_regex(text, "[.,]" if commas_shown else ",").to_numpy()
+    def _parsed(self, name: str, advice: str) -> Array:
+        """1,234 is ambiguous, unless `decimal`, its column or the other columns show the mark."""
+        texts, codes = self._distinct(name, as_written=True)
+        numerals = Numerals.of(texts)
+        self.refuse(name, numerals.words[codes], "is not a number", advice)
+        marks = {self.dialect.decimal} if self.dialect.decimal else numerals.marks or self._marks
+        if len(marks) != 1:
+            doubtful = numerals.doubtful("[.,]" if "," in marks else ",")
+            if matches(texts, r"^-?[1-9]\d\d$").any():  # What writes 1.200 would write 800.000.
+                doubtful |= numerals.doubtful(r"\.\d\d0$")
             problem = "may have a decimal mark or a thousands mark: pass decimal=',' or '.'"
-            self.refuse(name, point & comma & marked, problem)
-        prefer_comma = commas_shown if self.decimal is None else self.decimal == ","
-        as_comma = pc.replace_substring(pc.replace_substring_regex(text, "[. ]", ""), ",", ".")
-        as_point = pc.replace_substring_regex(text, "[, ]", "")
-        digits = pc.if_else(comma & (~point | prefer_comma), as_comma, as_point)
-        return pc.if_else(point | comma, digits, None).cast(pa.float64())
+            self.refuse(name, doubtful[codes], problem)
+        values = numerals.values("," if marks == {","} else ".")[codes]
+        self.refuse(name, np.isinf(values), "is not finite")
+        return values
+
+    def complete(self, name: str, optional: Any = False) -> Array:
+        """Numbers, which may be missing only where `optional` holds, and are 0 there."""
+        values = self.numbers(name)
+        self.refuse(name, (missing := np.isnan(values)) & ~np.asarray(optional), "")
+        return np.where(missing, 0, values) if missing.any() else values
 
     def flags(self, name: str, optional: Any = False) -> BoolArray:
-        values = self.numbers(name, optional)
+        values = self.complete(name, optional)
         self.refuse(name, (values != 0) & (values != 1), "is neither true nor false")
         return values != 0
 
-    def stacked(self, names: Sequence[str], optional: Any = False) -> FloatArray:
-        return np.column_stack([self.numbers(name, optional) for name in names])
+    def times(self, name: str) -> Array:
+        """As datetime64, with NaT for a missing cell. Times with a zone come in UTC."""
+        cells = self._column(name)
+        if pa.types.is_time(cells.type):
+            return cells.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.timestamp("ns")).to_numpy()
+        if _is_time(cells.type):
+            times = cells.to_numpy()
+            return times.astype("datetime64[s]") if pa.types.is_date(cells.type) else times
+        texts, codes = self._distinct(name)
+        readings = spellings.time_readings(texts, self.dialect.time_format)
+        advice = ": pass its time_format, such as '%d/%m/%Y %H:%M'"
+        if len(readings) > 1:
+            differ = (readings[0] != readings[1]) & ~np.isnat(readings[0])
+            self.refuse(name, differ[codes], "may have the day or the month first", advice)
+        if not readings:
+            odd = ~matches(texts, spellings.TIME_LIKE) & ~among(texts, MISSING)
+            odd = odd if odd.any() else ~among(texts, MISSING)
+            self.refuse(name, odd[codes], "is not a time in one form with the others", advice)
+        return readings[0][codes]
 
-    def labels(self, name: str) -> tuple[list[str], Array]:
-        """The distinct texts in order of appearance, and each row's place among them."""
-        text = pc.replace_substring_regex(self.text(name), f"^'({_FORMULA})", r"\1")
-        coded = text.combine_chunks().dictionary_encode()
-        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
-
-
-def _from_frame(frame: Any) -> Any:
-    if not hasattr(frame, "iloc"):
-        return pa.table(frame)
-    # pandas columns of mixed Python objects have no Arrow type.
-    mixed = {name: "string" for name, kind in frame.dtypes.items() if kind == np.dtype(object)}
-    return pa.Table.from_pandas(frame.astype(mixed), preserve_index=False)
-
-
-def _from_text(
-    path: Any, above: int, separator: str, names: list[str], encoding: str, decimal: str | None
-) -> Any:
-    try:
-        return arrow_csv.read_csv(
-            path,
-            arrow_csv.ReadOptions(skip_rows=above + 1, column_names=names, encoding=encoding),
-            arrow_csv.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=False,  # Kept, so that rows keep their numbers.
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(f" \t{separator}\x1a") else "skip"
-                ),
-            ),
-            arrow_csv.ConvertOptions(null_values=[""], decimal_point=decimal or "."),
-        )
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"{path}: {error}") from error
+    def has_long_ids(self, name: str, values: Array) -> bool:
+        """Whether its numbers are whole, and too long for a float to keep apart."""
+        if values.dtype.kind == "b" or not np.any((values > _EXACT) | (values < -_EXACT)):
+            return False
+        return bool(matches(self._distinct(name, as_written=True)[0], r"^(-?\d+)?$").all())
 
 
-def write_table(columns: dict[str, Any], path: Any) -> None:
-    """As Parquet, or as text separated by tabs for .tsv and otherwise by commas."""
-    table = pa.table(columns)
-    with replacing(path) as file:
-        if _is_parquet(path):
-            parquet.write_table(table, file)
-            return
-        for number, (name, column) in enumerate(
-            zip(table.column_names, table.columns, strict=True)
-        ):
-            if pa.types.is_string(column.type):  # A spreadsheet would run "=..." as a formula.
-                inert = pc.replace_substring_regex(column, f"^({_FORMULA})", r"'\1")
-                table = table.set_column(number, name, inert)
-        separator = "\t" if Path(path).suffix.lower() == ".tsv" else ","
-        arrow_csv.write_csv(table, file, arrow_csv.WriteOptions(delimiter=separator))
+def find(name: Any, present: Sequence[str]) -> str | None:
+    """The column with exactly that name, or else the one that differs only in case and spacing."""
+    if str(name) in present:
+        return str(name)
+    key = plain(name)
+    alike = [each for each in present if plain(each) == key]
+    if len(alike) > 1:
+        raise ValueError(f"two columns are named {key!r}: {alike}")
+    return alike[0] if alike else None

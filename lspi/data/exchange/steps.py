@@ -1,16 +1,28 @@
 """Transitions from a log of steps, in which the next observation is the next row's."""
 
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lspi._utils.arrays import Array, BoolArray
+from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_choice
+from lspi.data.spaces import rows_differ
+from lspi.data.transitions import Transitions
+
+CUT_SHORT = "the last of an episode that was cut short, so the next observation is unknown"
 
 
 class UnusedRowsWarning(UserWarning):
-    """Some rows of a log have no next observation."""
+    """Some rows of a log could not be made into transitions."""
+
+
+def warn_of_unused(counts: Mapping[str, int], total: int) -> None:
+    if unused := sum(counts.values()):
+        reasons = "; ".join(f"{count:,}: {reason}" for reason, count in counts.items() if count)
+        message = f"{unused:,} of {total:,} rows could not be used ({reasons})"
+        warnings.warn(message, UnusedRowsWarning, stacklevel=4)
 
 
 def endings(done: Array, done_means: str | None, source: str) -> dict[str, Any]:
@@ -24,40 +36,45 @@ def endings(done: Array, done_means: str | None, source: str) -> dict[str, Any]:
     return {"terminated": done & is_final, "truncated": done & (not is_final)}
 
 
-def chained(
-    columns: dict[str, Array], acted: BoolArray | None = None
-) -> tuple[dict[str, Array], int]:
-    """Adds `next_observations`, and returns how many rows had to go for want of one.
+def in_runs(dataset: Transitions) -> tuple[Transitions, BoolArray]:
+    """The rows, episode by episode, and which of them the next row does not directly follow."""
+    episodes = dataset.episode_numbers()
+    data = dataset[order := np.argsort(episodes, kind="stable")]
+    last = data.terminated | data.truncated | (np.diff(episodes[order], append=-1) != 0)
+    last[:-1] |= rows_differ(data.observations[1:], data.next_observations[:-1])
+    return data, last
 
-    A terminal row needs none. A row that was not `acted` on only closes its episode.
+
+class Links(NamedTuple):
+    """For each transition, its row and that of its next observation."""
+
+    rows: IntArray
+    after: IntArray
+    terminated: BoolArray
+    truncated: BoolArray
+    episodes: IntArray
+
+
+def chained(
+    terminated: BoolArray,
+    truncated: BoolArray,
+    joined: BoolArray,
+    idle: BoolArray,
+    usable: BoolArray,
+) -> Links:
+    """Each `usable` row leads to the next, if that is `joined` to it. A terminal row needs none.
+
+    An `idle` row holds only the observation that closes an episode, and perhaps how it ended.
     """
-    if "episode_ids" in columns:
-        order = np.argsort(columns["episode_ids"], kind="stable")
-        columns = {name: values[order] for name, values in columns.items()}
-        acted = None if acted is None else acted[order]
-    terminated, truncated = columns["terminated"], columns["truncated"]
-    rows = np.arange(len(terminated))
-    acted = np.ones(len(rows), np.bool_) if acted is None else acted
-    ids = columns.get("episode_ids", 0 * rows)
-    followed = np.append(ids[1:] == ids[:-1], False)
-    closes = followed & np.append(~acted[1:], False)
-    followed &= closes | ~(terminated | truncated)
-    kept = acted & (followed | terminated)
-    after = np.where(followed, rows + 1, rows)
-    breaks = ~followed | ~acted
-    last = kept & ~(followed & kept[after])
-    columns = columns | {
-        "next_observations": columns["observations"][after],
-        "truncated": truncated | (last & ~terminated),
-        "episode_ids": np.cumsum(breaks) - breaks,
-    }
-    if "action_masks" in columns:
-        columns["next_action_masks"] = columns["action_masks"][after] | ~acted[after, None]
-    if unused := int(np.count_nonzero(acted & ~kept)):
-        warnings.warn(
-            f"{unused} of {len(rows)} rows could not be used: they are the last of an episode that "
-            "was cut short, so their next observation is unknown",
-            UnusedRowsWarning,
-            stacklevel=4,
-        )
-    return {name: values[kept] for name, values in columns.items()}, unused
+    ended = terminated | truncated
+    closed = joined & np.roll(idle, -1)
+    terminated, truncated = (
+        flags | (closed & ~ended & np.roll(flags, -1)) for flags in (terminated, truncated)
+    )
+    followed = closed | (joined & ~ended)
+    kept = usable & (followed | terminated)
+    rows = np.flatnonzero(kept)
+    last = ~(followed & np.roll(kept, -1))[rows]
+    ending = terminated[rows]
+    cut = truncated[rows] | (last & ~ending)
+    return Links(rows, rows + followed[rows], ending, cut, np.cumsum(last) - last)

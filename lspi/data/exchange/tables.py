@@ -1,253 +1,347 @@
-"""Datasets from and to tables: which column is what."""
+"""A dataset's fields from a table, with an account of how it was read."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from gymnasium import spaces
 
-from lspi._utils.arrays import Array
+from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_choice
-from lspi.data.exchange.sheets import Sheet, plain, write_table
-from lspi.data.exchange.steps import chained, endings
-from lspi.data.transitions import Fields, Transitions
+from lspi._utils.threads import workers
+from lspi.data.action_codes import action_layout, are_consecutive
+from lspi.data.encoding import KINDS, Column, encoded, laid_out
+from lspi.data.exchange import ordering
+from lspi.data.exchange.files import Dialect, Wanted
+from lspi.data.exchange.headings import NAMES, listed, located, required, usual_columns
+from lspi.data.exchange.logged_actions import Taken, read_actions
+from lspi.data.exchange.observed import (
+    Evidence,
+    Observed,
+    column_named,
+    fitted,
+    holders,
+    is_missing,
+    placed_within,
+    read_observed,
+)
+from lspi.data.exchange.sheets import Sheet
+from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
+from lspi.data.names import plain
+from lspi.data.oddities import Outcomes, SuspectDataWarning
+from lspi.data.reading import Reading
+from lspi.data.schema import Schema, described
+from lspi.data.spaces import rows_differ
+from lspi.data.transitions import Fields
 
-# For each field, what its column is called, or what its columns' names begin with. The first is
-# the one written.
-_NAMES = {
-    "observations": ("obs", "observation", "observations"),
-    "next_observations": ("next_obs", "next_observation", "next_observations"),
-    "actions": ("action", "actions"),
-    "rewards": ("reward", "rewards"),
-    "terminated": ("terminated", "terminal", "terminals"),
-    "truncated": ("truncated", "timeout", "timeouts"),
-    "done": ("done", "dones"),
-    "episode_ids": ("episode", "episode_id"),
-    "step": ("step", "timestep"),
-    "weights": ("sample_weight",),
-    "action_masks": ("mask", "action_mask"),
-    "next_action_masks": ("next_mask", "next_action_mask"),
-    "states": ("sim_state",),
-    "agent_rewards": ("agent_reward",),
-    "local_rewards": ("local_reward",),
-}
-_ONE_COLUMN = ("rewards", "terminated", "truncated", "done", "episode_ids", "step", "weights")
-
-
-def usual_columns(field: str, present: Sequence[str]) -> list[str]:
-    """Numbered columns come in the order of their numbers, and named ones as they stand."""
-    for stem in _NAMES[field]:
-        if stem in present:
-            return [stem]
-        if field not in _ONE_COLUMN and (
-            found := [n for n in present if re.match(f"{stem}(_|\\d)(?!mask)", n)]
-        ):
-            tails = [name[len(stem) :].lstrip("_") for name in found]
-            numbered = all(tail.isdigit() for tail in tails)
-            return [found[i] for i in np.argsort(list(map(int, tails)))] if numbered else found
-    return []
+_NUMBERS = ("weights", "action_probabilities", "states", "agent_rewards", "local_rewards")
+_GAP = "steps are missing after it"
+_LARGE_TABLE = 50_000
 
 
-def _listed(names: Any) -> list[str]:
-    return [plain(name) for name in ([names] if isinstance(names, str | int) else names)]
+@dataclass
+class Request:
+    """The arguments of `Dataset.from_table`. `named` has each field's columns."""
+
+    named: dict[str, Any]
+    done_means: str | None
+    action_names: Sequence[Any] | None
+    kinds: Mapping[str, str]
+    like: Schema | None
+    max_gap: float | timedelta | None
+    skip_incomplete: bool
+    gamma: float | None
+    maximisers: Sequence[str] | None
+
+    def is_header(self, names: list[str]) -> bool:
+        rewards = listed(self.named["rewards"]) or NAMES["rewards"]
+        return len(names) > 2 and not set(map(plain, rewards)).isdisjoint(map(plain, names))
+
+    def verbatim(self, names: list[str]) -> list[str]:
+        texts = [name for name, kind in self.kinds.items() if kind == "category"]
+        for field in ("actions", "episode_ids"):
+            texts += listed(self.named[field]) or usual_columns(field, names)
+        return [name for name in names if plain(name) in set(map(plain, texts))]
 
 
-def _located(named: dict[str, Any], present: list[str]) -> dict[str, list[str]]:
-    found = {
-        field: usual_columns(field, present)
-        if named.get(field) is None
-        else _listed(named[field] or [])
-        for field in _NAMES
-    }
-    if named.get("next_observations") is None:
-        # Each observation's own successor, whatever the order of the columns.
-        own = [f"next_{name}" for name in found["observations"]]
-        if any(name in present for name in own):
-            found["next_observations"] = own
-    for field, argument in (
-        ("observations", "observations"),
-        ("actions", "action"),
-        ("rewards", "reward"),
-    ):
-        if not found[field]:
-            raise ValueError(f"name the column of {field} with {argument}=...; there are {present}")
-    return found
+class _Reader:
+    def __init__(self, sheet: Sheet, request: Request) -> None:
+        self.sheet, self.request, self.named = sheet, request, dict(request.named)
+        self.reading = Reading(len(sheet.lines))
+        self.reading.leave_out("empty", sheet.drop_empty_rows())
+        if not len(sheet.lines):
+            raise ValueError("the table is empty: it has no rows")
+        self.known_columns = request.like.columns if request.like else None
+        if self.known_columns and self.named["observations"] is None:
+            found = zip(self.known_columns, holders(self.known_columns, sheet.names), strict=True)
+            self.named["observations"] = list(dict.fromkeys(n or c.name for c, n in found))
+        self.found = located(self.named, sheet.names)
+        self.is_one_step = self.named["terminated"] is True
+        self.is_log = not (self.found["next_observations"] or self.is_one_step)
+        self.threads = None if len(sheet.lines) > _LARGE_TABLE else 1
+        self.unused: dict[str, int] = {}
 
+    def parts(self, field: str) -> list[str]:
+        return [part for name in self.found[field] for part in self.sheet.parts(name)]
 
-def _block(sheet: Sheet, field: str, names: list[str], optional: Any = False) -> Array:
-    if field.endswith("masks"):
-        return np.column_stack([sheet.flags(name, optional) for name in names])
-    values = sheet.stacked(names, optional)
-    return values[:, 0] if len(names) == 1 and names[0] in _NAMES[field] else values
+    def leave_out(self, reason: str, rows: Array) -> None:
+        self.reading.leave_out(reason, lines := np.sort(self.sheet.lines[rows]))
+        self.unused[reason] = len(lines)
 
-
-def _actions(
-    sheet: Sheet, name: str, idle: Array, known: Sequence[str] | None
-) -> tuple[Array, Any]:
-    """Numbers as they are, or else names, in the given order or the alphabet's."""
-    if known is None and not sheet.holds_names(name):
-        values = sheet.numbers(name, idle)
-        sheet.refuse(
-            name, values % 1 != 0, "is not a whole number: continuous actions cannot be learned"
+    def observed(self) -> list[Observed]:
+        sheet, names, later = (
+            self.sheet,
+            self.parts("observations"),
+            self.parts("next_observations"),
         )
-        return values.astype(np.int64), None
-    sheet.refuse(name, sheet.blanks(name) & ~idle, "")
-    texts, codes = sheet.labels(name)
-    spellings = {text.casefold(): text for text in reversed(texts) if text}
-    names = (
-        [spellings[key] for key in sorted(spellings)] if known is None else list(map(str, known))
-    )
-    places = {each.casefold(): place for place, each in enumerate(names)} | {"": 0}
-    values = np.array([places.get(text.casefold(), -1) for text in texts])[codes]
-    sheet.refuse(name, values < 0, f"is not one of {names}")
-    return values, names
+        if not names or (later and len(later) != len(names)):
+            raise ValueError(f"the observations are {names}, but the next observations {later}")
+        stated = {column_named(c.name, names): c.kind for c in self.known_columns or ()}
+        for name, kind in self.request.kinds.items():
+            for part in sheet.parts(required(name, [*names, *self.found["observations"]][::-1])):
+                stated[part] = check_choice(f"kinds[{name!r}]", kind, KINDS)
 
+        def read(place: int) -> Observed:
+            name, successor = names[place], later[place] if later else None
+            return read_observed(sheet, name, successor, stated.get(name), len(names) == 1)
 
-def _flags(
-    sheet: Sheet, found: dict[str, list[str]], named: dict[str, Any], idle: Array, done_means: Any
-) -> dict[str, Array]:
-    given = {
-        f: sheet.flags(found[f][0], idle) for f in ("terminated", "truncated", "done") if found[f]
-    }
-    done = given.pop("done", None)
-    if done is not None and not given and named.get("terminated") is not False:
-        return endings(done, done_means, f"the column {found['done'][0]!r}")
-    if done is not None:  # Whatever is done and not the one is the other.
-        given.setdefault(
-            "terminated" if "truncated" in given else "truncated",
-            done & ~next(iter(given.values()), idle & False),
+        with workers(self.threads, len(names)) as each:
+            return list(each(read, range(len(names))))
+
+    def actions(self) -> list[Taken]:
+        names, like = self.parts("actions"), self.request.like
+        known: list[Any] = [self.request.action_names] * len(names)
+        if like is not None and self.request.action_names is None:
+            known = like.action_labels
+        if len(known) != len(names):
+            raise ValueError(f"like= has {len(known)} action columns, but the table has {names}")
+        taken = [read_actions(self.sheet, *pair) for pair in zip(names, known, strict=True)]
+        width = len(self.parts("action_masks") or self.parts("next_action_masks"))
+        if width in (0, sum(len(own.labels) for own in taken)) or any(known):
+            return taken
+        # Masks also have columns for actions that were never taken, so the actions are places.
+        sizes = [width if len(taken) == 1 else _largest(own.labels) + 1 for own in taken]
+        return [read_actions(self.sheet, n, range(k)) for n, k in zip(names, sizes, strict=True)]
+
+    def usable(self, taken: Sequence[Taken], rewards: Array, idle: BoolArray) -> BoolArray:
+        """The rows with an action and a reward. Neither is ever made up."""
+        usable = ~idle
+        for name, own in zip(self.parts("actions"), taken, strict=True):
+            for text, rows in own.slips.items():
+                if (rows := rows & usable).any():
+                    self.leave_out(f"its action {text!r} is probably a slip", rows)
+                    self.reading.notes.append(
+                        f"The action {text!r} in column {name!r}, first in row "
+                        f"{self.sheet.lines[rows][0]}, is probably a slip, and is left out. If it "
+                        "is meant, list every action in action_names=."
+                    )
+                    usable = usable & ~rows
+        missing = [own.places < 0 for own in taken] + [np.isnan(rewards)]
+        if not self.request.skip_incomplete:
+            advice = ". Fill it in, or leave such rows out with skip_incomplete=True"
+            for name, rows in zip(
+                self.parts("actions") + self.found["rewards"], missing, strict=True
+            ):
+                self.sheet.refuse(name, rows & usable, "", advice)
+        self.leave_out("its action or reward is missing", lacking := usable & np.any(missing, 0))
+        return usable & ~lacking
+
+    def flags(self, optional: BoolArray) -> dict[str, BoolArray]:
+        never, found = np.zeros_like(optional), self.found
+        if self.is_one_step:
+            return {"terminated": ~never, "truncated": never}
+        fields = ("terminated", "truncated", "done")
+        given = {f: self.sheet.flags(found[f][0], optional) for f in fields if found[f]}
+        done, has_endings = given.pop("done", None), self.named["terminated"] is not False
+        if done is not None and not given and has_endings:
+            return endings(done, self.request.done_means, f"the column {found['done'][0]!r}")
+        if done is not None:  # Whatever is done and not the one is the other.
+            other = "terminated" if "truncated" in given and has_endings else "truncated"
+            given.setdefault(other, done & ~next(iter(given.values()), never))
+        if "terminated" not in given and has_endings:
+            raise ValueError(
+                "name the column that marks true endings with terminated=..., or pass "
+                "terminated=False if there are none, or terminated=True if each row is a decision "
+                f"of its own; there are {self.sheet.names}"
+            )
+        return {"terminated": never, "truncated": never} | given
+
+    def log_links(self, flags: dict[str, BoolArray], idle: BoolArray, usable: BoolArray) -> Links:
+        sheet, ended = self.sheet, flags["terminated"] | flags["truncated"]
+        order, joined, gaps = ordering.ordered(
+            sheet, self.found, ended | idle, self.request.max_gap
         )
-    if "terminated" not in given and named.get("terminated") is not False:
-        raise ValueError(
-            "name the column that marks true endings with terminated=..., or pass "
-            f"terminated=False if there are none; there are {list(sheet.columns)}"
+        columns = flags["terminated"], flags["truncated"], idle, usable
+        terminated, truncated, idle, usable = (each[order] for each in columns)
+        links = chained(terminated, truncated, joined & ~gaps, idle, usable)
+        lost, reached = usable.copy(), np.zeros_like(usable)
+        lost[links.rows], reached[links.after] = False, True
+        gaps = gaps & ~ended[order]
+        self.leave_out(CUT_SHORT, order[lost & ~gaps])
+        self.leave_out(f"{_GAP}, so the next observation is unknown", order[lost & gaps])
+        self.leave_out("it has no action or reward, and closes no episode", order[idle & ~reached])
+        self.reading.cut(_GAP, sheet.lines[order[gaps]])
+        skipped = joined & ~gaps & ~usable & reached & ~ended[order]
+        self.reading.cut("it gives no transition", sheet.lines[order[skipped & self.has_episodes]])
+        links = links._replace(rows=order[links.rows], after=order[links.after])
+        moves = links.rows[going := links.rows != links.after], links.after[going]
+        used = {name for names in self.found.values() for name in names}
+        spare = [name for name in sheet.names if name not in used]
+        if self.named["episode_ids"] is None and not self.has_episodes:
+            ordering.check_episodes(sheet, spare, *moves)
+        if self.named["step"] is None and not self.found["step"]:
+            ordering.check_direction(sheet, spare + self.found["observations"], *moves)
+        return links
+
+    @property
+    def has_episodes(self) -> bool:
+        return bool(self.found["episode_ids"])
+
+    def row_links(
+        self, flags: dict[str, BoolArray], observed: Sequence[Observed], usable: BoolArray
+    ) -> Links:
+        """For a table in which each row is a whole transition."""
+        sheet, ended = self.sheet, flags["terminated"] | flags["truncated"]
+        rows = np.flatnonzero(usable)
+        episodes = np.arange(len(rows))
+        if not self.is_one_step:
+            unseen = np.all([is_missing(own.later) for own in observed if own.later is not None], 0)
+            if unseen.any() and not np.all([is_missing(own.cells) for own in observed], 0).any():
+                self.leave_out(
+                    "its next observation is missing",
+                    unseen := unseen & usable & ~flags["terminated"],
+                )
+                rows = np.flatnonzero(usable := usable & ~unseen)
+            if self.found["step"]:
+                order, joined, gaps = ordering.ordered(
+                    sheet, self.found, ended, self.request.max_gap
+                )
+                self.reading.cut(_GAP, sheet.lines[order[gaps & ~ended[order]]])
+                last = ~joined | gaps | ended[order] | ~usable[order]
+                rows, episodes = order[usable[order]], (np.cumsum(last) - last)[usable[order]]
+            elif self.has_episodes:
+                episodes = ordering.episode_numbers(sheet, self.found["episode_ids"])[rows]
+            else:
+                episodes = np.cumsum(ended[rows]) - ended[rows]
+        return Links(rows, rows, flags["terminated"][rows], flags["truncated"][rows], episodes)
+
+    def encoding(self, observed: list[Observed], links: Links, outcomes: Outcomes) -> list[Column]:
+        """It also puts `observed` in the order of the columns."""
+        if self.known_columns:
+            by_name = {own.name: own for own in observed}
+            names = [column_named(column.name, list(by_name)) for column in self.known_columns]
+            if set(names) != set(by_name):
+                known = [column.name for column in self.known_columns]
+                raise ValueError(f"like= observes {known}, but the table {list(by_name)}")
+            observed[:] = [by_name[name] for name in filter(None, names)]
+            return self.known_columns
+        going = links.rows[~links.terminated]
+        evidence = Evidence(links.rows, going, outcomes, self.sheet.lines, len(observed) == 1)
+        with workers(self.threads, len(observed)) as each:
+            columns, notes = zip(*each(lambda own: fitted(own, evidence), observed), strict=True)
+        self.reading.notes += filter(None, notes)
+        homes = [name for name in self.found["observations"] for _ in self.sheet.parts(name)]
+        return laid_out(map(placed_within, columns, homes))
+
+    def observations(self, columns: list[Column], observed: list[Observed], links: Links) -> Fields:
+        seen = later = encoded(columns, [own.cells for own in observed])
+        if self.found["next_observations"]:
+            later = encoded(columns, [own.later for own in observed if own.later is not None])
+        is_bare = plain(columns[0].name) in NAMES["observations"] or columns[0].indexed
+        if seen.shape[1] == 1 and is_bare:
+            seen, later = seen[:, 0], later[:, 0]
+        with workers(self.threads, 2) as each:
+            picked = each(lambda pair: _picked(*pair), [(seen, links.rows), (later, links.after)])
+            return dict(zip(("observations", "next_observations"), picked, strict=True))
+
+    def optional_fields(self, links: Links, usable: BoolArray) -> Fields:
+        fields, sheet = {}, self.sheet
+        for field in (*_NUMBERS, "action_masks", "next_action_masks"):
+            if names := self.parts(field):
+                read = sheet.flags if field.endswith("masks") else sheet.complete
+                values = np.column_stack([read(name, ~usable) for name in names])
+                is_bare = len(names) == 1 and field == "states" and plain(names[0]) in NAMES[field]
+                fields[field] = values[:, 0] if is_bare else values
+        if (chances := fields.get("action_probabilities")) is not None:
+            wrong = ((chances <= 0) | (chances > 1)).any(axis=1) & usable
+            sheet.refuse(self.parts("action_probabilities")[0], wrong, "is not in (0, 1]")
+        picked = {field: values[links.rows] for field, values in fields.items()}
+        if self.is_log and (masks := fields.get("action_masks")) is not None:
+            unknown = ~usable[links.after] & ~masks[links.after].any(axis=1)
+            picked["next_action_masks"] = masks[links.after] | unknown[:, None]
+        return picked
+
+    def fields(self) -> Fields:
+        observed, taken = self.observed(), self.actions()
+        rewards = self.sheet.numbers(self.found["rewards"][0])
+        idle = np.all([own.places < 0 for own in taken], 0) & np.isnan(rewards) & self.is_log
+        usable = self.usable(taken, rewards, idle)
+        flags = self.flags(~usable)
+        links = (
+            self.log_links(flags, idle, usable)
+            if self.is_log
+            else self.row_links(flags, observed, usable)
         )
-    return dict.fromkeys(("terminated", "truncated"), idle & False) | given
+        if not len(links.rows):
+            reasons = "; ".join(reason for reason, count in self.unused.items() if count)
+            raise ValueError(
+                f"the table is empty of transitions, as each row is left out ({reasons}). If each "
+                "is a decision of its own, pass terminated=True"
+            )
+        space, names = action_layout([own.labels for own in taken])
+        first = [own.labels[0] if are_consecutive(own.labels) else 0 for own in taken]
+        actions = np.column_stack([own.places[links.rows] for own in taken]) + first
+        outcomes = Outcomes(actions, rewards[links.rows] * 1.0, links.terminated, links.episodes)
+        columns = self.encoding(observed, links, outcomes)
+        fields = self.observations(columns, observed, links) | self.optional_fields(links, usable)
+        if self.is_log or self.has_episodes or self.found["step"]:
+            fields["episode_ids"] = self.episode_ids(links, fields)
+        self.reading.describe(self.sheet.names, self.found)
+        return fields | {
+            "actions": actions,
+            "rewards": outcomes.rewards,
+            "terminated": links.terminated,
+            "truncated": links.truncated,
+            "action_space": space,
+            "action_space_given": self.request.action_names is not None,
+            "observation_space": Schema.space_of(columns),
+            "metadata": self.metadata(columns, names),
+        }
+
+    def episode_ids(self, links: Links, fields: Fields) -> IntArray:
+        if self.is_log or self.has_episodes:
+            return links.episodes
+        jumps = rows_differ(fields["observations"][1:], fields["next_observations"][:-1])
+        return np.append(0, np.cumsum(jumps | (np.diff(links.episodes) != 0)))
+
+    def metadata(self, columns: list[Column], names: list[Any]) -> dict[str, Any]:
+        request, actors = self.request, self.parts("actions")
+        agents = [re.sub(r"^actions?_", "", plain(name)) for name in actors] * (len(actors) > 1)
+        maximisers = [plain(name) for name in listed(request.maximisers)]
+        metadata = described(columns, names, agents, maximisers) | {"reading": self.reading}
+        if request.gamma is not None or self.is_one_step:  # Nothing follows such a decision.
+            metadata["gamma"] = request.gamma or 0.0
+        if self.is_log or any(self.unused.values()):
+            metadata["unused_rows"] = sum(self.unused.values())
+        return metadata
 
 
-def from_table(
-    source: Any,
-    named: dict[str, Any],
-    done_means: str | None,
-    action_names: Sequence[str] | None,
-    gamma: float | None,
-    maximisers: Sequence[str] | None,
-    decimal: str | None,
-    encoding: str,
-) -> Fields:
-    """`named` has, for each field, the columns that the user gave it."""
-    rewards = _listed(named["rewards"]) if named["rewards"] else _NAMES["rewards"]
-    check_choice("decimal", decimal, [None, ".", ","])
-    sheet = Sheet.read(
-        source, lambda names: len(names) > 2 and any(r in names for r in rewards), encoding, decimal
-    )
-    if not len(sheet.lines):
-        raise ValueError("the table is empty: it has no rows")
-    found = _located(named, list(sheet.columns))
-    is_log = not found["next_observations"]
-    if is_log and found["step"] and found["episode_ids"]:
-        sheet = sheet.keeping(np.argsort(sheet.numbers(found["step"][0]), kind="stable"))
-    # A log may close an episode with a row that holds only the last observation.
-    idle = is_log & np.logical_and.reduce(
-        [sheet.blanks(n) for n in found["actions"] + found["rewards"]]
-    )
-
-    columns = _flags(sheet, found, named, idle, done_means)
-    for field in _NAMES.keys() - {
-        "actions",
-        "terminated",
-        "truncated",
-        "done",
-        "step",
-        "episode_ids",
-    }:
-        if found[field]:
-            columns[field] = _block(sheet, field, found[field], idle & (field != "observations"))
-    if found["episode_ids"]:
-        sheet.refuse(name := found["episode_ids"][0], sheet.blanks(name), "")
-        columns["episode_ids"] = (
-            np.unique(sheet.numbers(name), return_inverse=True)[1]
-            if not sheet.holds_names(name)
-            else sheet.labels(name)[1]
-        )
-    taken, names = zip(
-        *(_actions(sheet, n, idle, action_names) for n in found["actions"]), strict=True
-    )
-    columns["actions"] = np.column_stack(taken)
-
-    metadata: dict[str, Any] = {"observation_columns": found["observations"]}
-    if len(taken) > 1:
-        metadata["agents"] = [re.sub(r"^actions?_", "", name) for name in found["actions"]]
-    stated = {
-        "gamma": gamma,
-        "maximisers": maximisers and _listed(maximisers),
-        "action_names": any(names) and list(names),
-    }
-    metadata |= {
-        key: value for key, value in stated.items() if value is not None and value is not False
-    }
-    if is_log:
-        columns, metadata["unused_rows"] = chained(columns, ~idle)
-    return columns | {
-        "action_space": _action_space(columns["actions"], names),
-        "metadata": metadata,
-    }
+def _largest(labels: Sequence[Any]) -> int:
+    return max((label for label in labels if isinstance(label, int)), default=len(labels) - 1)
 
 
-def _action_space(actions: Array, names: Sequence[Any]) -> Any:
-    """None leaves it to be inferred, so that such datasets can still be concatenated."""
-    first = actions.min(axis=0, initial=0)
-    if not (first.any() or any(names)):
-        return None
-    last = actions.max(axis=0, initial=0)
-    sizes = [len(own) if own else last[i] - first[i] + 1 for i, own in enumerate(names)]
-    return (
-        spaces.MultiDiscrete(sizes, start=first)
-        if len(sizes) > 1
-        else spaces.Discrete(sizes[0], start=first[0])
-    )
+def _picked(values: Array, rows: IntArray) -> Array:
+    is_all = len(rows) == len(values) and np.array_equal(rows, np.arange(len(rows)))
+    return values if is_all else values.take(rows, axis=0)
 
 
-def action_columns(actions: Array, agents: Sequence[Any] | None) -> dict[str, Array]:
-    """`actions` are numbers, or names already."""
-    if actions.ndim == 1:
-        return {"action": actions}
-    return {
-        f"action_{agent}": actions[:, i]
-        for i, agent in enumerate(agents or range(actions.shape[1]))
-    }
-
-
-def to_table(dataset: Transitions, path: Any = None) -> Any:
-    table: dict[str, Array] = {}
-    for field, values in dataset.columns.items():
-        stem = _NAMES[field][0]
-        if field == "actions":
-            names = dataset.schema.action_names or [None] * values[0].size
-            own = action_columns(values, dataset.schema.stated_agents)
-            for (name, column), known in zip(own.items(), names, strict=True):
-                table[name] = np.array(known)[column] if known else column
-        elif values.ndim == 1:
-            table[stem] = values
-        else:
-            table |= {
-                f"{stem}_{i}": column for i, column in enumerate(values.reshape(len(values), -1).T)
-            }
-    if path is not None:
-        write_table(table, path)
-    return pa.table(table)
-
-
-def read_observations(source: Any, metadata: dict[str, Any], **options: Any) -> Array:
-    """The columns that an agent learned from or, if it knows none, those with the usual names."""
-    known = metadata.get("observation_columns")
-
-    def wanted(names: list[str]) -> list[str]:
-        return known if known and known[0] in names else usual_columns("observations", names)
-
-    sheet = Sheet.read(source, lambda names: bool(wanted(names)), **options)
-    if not (names := wanted(list(sheet.columns))):
-        raise ValueError(f"expected the columns {known or 'obs_0, ...'}, not {list(sheet.columns)}")
-    return sheet.stacked(names)
+def from_table(source: Any, request: Request, dialect: Dialect) -> Fields:
+    reader = _Reader(Sheet(source, dialect, Wanted(request.is_header, request.verbatim)), request)
+    fields = reader.fields()
+    warn_of_unused(reader.unused, len(reader.sheet.lines))
+    for note in reader.reading.notes:
+        warnings.warn(note, SuspectDataWarning, stacklevel=3)
+    return fields

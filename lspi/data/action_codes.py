@@ -1,0 +1,78 @@
+"""From the actions that a log holds, whatever their codes, to a Gymnasium space."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lspi._utils.arrays import Array, IntArray, integers
+
+ActionNames: TypeAlias = list[list[Any] | None]
+"""For each action column, its actions as written, or None where it stores them as they are."""
+
+_FEW = 10
+
+
+def are_consecutive(labels: Sequence[Any]) -> bool:
+    whole = all(isinstance(each, Integral) and not isinstance(each, bool) for each in labels)
+    return whole and list(labels) == list(range(labels[0], labels[0] + len(labels)))
+
+
+def with_gaps_filled(held: Sequence[int]) -> Sequence[int]:
+    """Small numbers that skip some are an env's actions, of which the log lacks a few."""
+    is_whole_range = len(held) > 1 and held[-1] - held[0] < len(held)
+    if not is_whole_range and held[0] >= 0 and held[-1] < max(_FEW, 2 * len(held)):
+        return range(held[-1] + 1)
+    return held
+
+
+def action_layout(labels: Sequence[Sequence[Any]]) -> tuple[Space[Any], ActionNames]:
+    """Consecutive whole numbers are stored as they are, and all others by their place."""
+    names = [None if are_consecutive(own) else list(own) for own in labels]
+    first = [0 if named else own[0] for own, named in zip(labels, names, strict=True)]
+    if len(labels) == 1:
+        return spaces.Discrete(len(labels[0]), start=first[0]), names
+    return spaces.MultiDiscrete(list(map(len, labels)), start=first), names
+
+
+def _held(column: Array) -> list[Any]:
+    if column.dtype.kind == "i" and column.min() >= 0 and column.max() < len(column):
+        return np.flatnonzero(np.bincount(column)).tolist()  # Far faster than sorting.
+    return np.unique(column).tolist()
+
+
+def coded_actions(
+    actions: Array, mask_width: int | None, stated: ActionNames | None
+) -> tuple[IntArray, Space[Any], ActionNames]:
+    """The stored actions, their space and their names, for arrays that came with no space."""
+    is_text = actions.dtype.kind == "U"
+    if not is_text:
+        problem = (
+            "is not a whole number; continuous actions need action_space=Box(...), and no agent "
+            "here learns from them"
+        )
+        actions = integers("actions", actions, problem)
+    columns = actions.reshape(len(actions), -1).T
+    labels: list[Sequence[Any]] = [_held(column) for column in columns]
+    if stated and is_text:
+        pairs = zip(stated, labels, strict=True)
+        if all(set(held) <= set(names or ()) for names, held in pairs):
+            labels = [names or () for names in stated]
+    elif stated:  # The actions are places among those names already.
+        own = [names or with_gaps_filled(held) for names, held in zip(stated, labels, strict=True)]
+        return actions, action_layout(own)[0], stated
+    if not is_text and mask_width not in (None, sum(map(len, labels))):
+        sizes = [mask_width] if len(labels) == 1 else [held[-1] + 1 for held in labels]
+        return actions, *action_layout([range(size or 1) for size in sizes])
+    if not is_text and mask_width is None:
+        labels = list(map(with_gaps_filled, labels))
+    space, names = action_layout(labels)
+    if any(names):
+        places = [
+            np.argsort(own)[np.searchsorted(np.sort(own), column)] if own else column
+            for own, column in zip(names, columns, strict=True)
+        ]
+        actions = np.column_stack(places).reshape(actions.shape)
+    return actions, space, names

@@ -1,0 +1,112 @@
+"""A table's column of actions, which are the values that it holds."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from difflib import get_close_matches
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lspi._utils.arrays import Array, BoolArray, IntArray
+from lspi.data.exchange.files import MISSING
+from lspi.data.exchange.sheets import Sheet
+from lspi.data.names import folded
+
+MOST_ACTIONS = 1000
+_MOST_FRACTIONS = 20
+_NO_ACTION = {folded(text) for text in MISSING} - {"none"}  # To do nothing is often called none.
+_CODE = re.compile(r"0\d+|\d{16,}")
+"""Digits that would not come back from a number as they were written."""
+
+
+class Taken(NamedTuple):
+    labels: list[Any]
+    places: IntArray
+    """Each row's action among `labels`, or -1."""
+    slips: dict[str, BoolArray]
+    """The rows of each text that is probably no action at all."""
+
+
+def read_actions(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
+    count, kind = sheet.count_distinct(name), sheet.kind(name)
+    is_typed = not (sheet.is_text_file or sheet.holds_text(name))
+    if known is None:
+        is_number = kind == "number" and sheet.is_text_file
+        is_number = is_number or (is_typed and kind != "time")
+        if is_number and count <= MOST_ACTIONS:
+            is_number = not any(map(_CODE.fullmatch, sheet.labels(name).texts))
+    else:
+        is_number = kind != "category" and all(isinstance(each, Real) for each in known)
+    if is_number:
+        return _numbered(sheet, name, known, is_flag=kind == "flag")
+    _check_count(name, count if known is None else 0)
+    return _named(sheet, name, known)
+
+
+def _check_count(name: str, count: int) -> None:
+    if count > MOST_ACTIONS:
+        raise ValueError(
+            f"column {name!r} has {count:,} different actions, over the limit of {MOST_ACTIONS:,}: "
+            "group them, or name another column with action="
+        )
+
+
+def _numbered(sheet: Sheet, name: str, known: Sequence[Any] | None, is_flag: bool) -> Taken:
+    values = sheet.numbers(name, ". If it is an action, list them all in action_names=")
+    filled = ~np.isnan(values)
+    held = np.unique(values[filled])
+    if known is not None:
+        labels = [np.asarray(each).item() for each in known]
+    elif (held * 1.0 % 1).any():
+        if len(held) > min(_MOST_FRACTIONS, filled.sum() / 5):
+            problem = "is not a whole number, and continuous actions cannot be learned"
+            advice = ". If there are only a few, list them in action_names="
+            sheet.refuse(name, filled & (values % 1 != 0), problem, advice)
+        labels = [float(str(each)) for each in held]  # A float32's 0.1 stays 0.1.
+    else:
+        labels = list(map(bool if is_flag else int, held))
+    _check_count(name, len(labels) if known is None else 0)
+    wanted: Array = np.array(labels, values.dtype if values.dtype.kind == "f" else None)
+    found = [np.append(np.flatnonzero(wanted == each), -1)[0] for each in held]
+    places = np.array([*found, -1])[np.searchsorted(held, values)]  # NaN sorts last.
+    sheet.refuse(name, filled & (places < 0), f"is not one of {labels}")
+    return Taken(labels, places, {})
+
+
+def _named(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
+    texts, codes = sheet.labels(name)
+    counts = dict(zip(texts, np.bincount(codes).tolist(), strict=True))
+    slips: list[str] = []
+    if known is None:
+        totals: Counter[str] = Counter()
+        spellings: dict[str, str] = {}
+        for text in sorted(texts, key=lambda text: -counts[text]):  # The commonest spelling wins.
+            totals[folded(text)] += counts[text]
+            spellings.setdefault(folded(text), text)
+        slips = _slips(totals)
+        known = [spellings[key] for key in sorted(spellings.keys() - _NO_ACTION - set(slips))]
+    exact = {str(each): place for place, each in enumerate(known)}
+    loose = {folded(text): place for text, place in exact.items()}
+    places = np.array([exact.get(text, loose.get(folded(text), -1)) for text in texts])
+    excused = np.array([folded(text) in _NO_ACTION or folded(text) in slips for text in texts])
+    sheet.refuse(name, ((places < 0) & ~excused)[codes], f"is not one of {list(known)}")
+    rows = {text: codes == code for code, text in enumerate(texts) if folded(text) in slips}
+    return Taken(list(known), places[codes], rows)
+
+
+def _slips(counts: Counter[str]) -> list[str]:
+    """Rare texts that say "unknown", or that are nearly a far commoner action."""
+    rare = max(2, counts.total() // 1000) if counts.total() >= 50 else 0
+
+    def is_slip(text: str) -> bool:
+        alike = [
+            other
+            for other, count in counts.items()
+            if count >= 20 * counts[text] and re.findall(r"\d+", other) == re.findall(r"\d+", text)
+        ]
+        bare = text.strip(".,;:!?'\" ")
+        return text in _NO_ACTION or bare in alike or bool(get_close_matches(text, alike, 1, 0.75))
+
+    return [text for text, count in counts.items() if text and count <= rare and is_slip(text)]
