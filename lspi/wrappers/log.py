@@ -1,9 +1,15 @@
 """The transitions a recorder has seen, kept in chunks of arrays."""
 
+import atexit
+import os
+import sys
+import warnings
 from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
 from functools import partial
 from os import PathLike
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -11,7 +17,9 @@ from gymnasium import Space, spaces
 from lspi._utils.arrays import Array, BoolArray
 from lspi._utils.checks import check_int
 from lspi.data.chunks import Chunks, ChunkWriter
+from lspi.data.columns import faulty_rows
 from lspi.data.dataset import Dataset
+from lspi.data.exchange.steps import UnusedRowsWarning
 from lspi.data.spaces import choices, is_discrete, is_structured, row_shape
 
 CHUNK_ROWS = 4096
@@ -114,11 +122,35 @@ class TransitionLog:
         )
 
 
+_streaming: "WeakValueDictionary[int, Recording]" = WeakValueDictionary()
+"""The recorders that have a folder, by their `id`."""
+
+
+@atexit.register
+def _flush_all() -> None:
+    with ExitStack() as stack:  # One full disk must not stop the others.
+        for recorder in list(_streaming.values()):
+            stack.callback(recorder.flush)
+
+
+def _part_from_parent() -> None:
+    for recorder in list(_streaming.values()):
+        recorder.clear()  # The parent writes those rows.
+        recorder._start_run()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_part_from_parent)
+
+
 class Recording:
-    """What every recorder offers."""
+    """What every recorder offers. With a folder, it also writes its last rows when it is dropped,
+    and when the program ends."""
 
     _log: TransitionLog
     _writer: ChunkWriter | None = None
+    _unused = 0
+    """The rows left out that no chunk has counted yet."""
 
     def _stream_to(self, folder: str | PathLike[str] | None, chunk_rows: int) -> None:
         self._chunk_rows = check_int("chunk_rows", chunk_rows)
@@ -126,6 +158,25 @@ class Recording:
         if folder is not None:
             self._writer = ChunkWriter(folder)
             self._log.metadata["streamed"] = True
+            _streaming[id(self)] = self
+
+    def _start_run(self) -> None:
+        """A copy writes files of its own, which replace none of the original's."""
+        if self._writer is not None:
+            self._writer = ChunkWriter(self._writer.folder)
+            _streaming[id(self)] = self
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.flush()  # Otherwise both would write the rows in memory.
+        return vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_run()
+
+    def __del__(self) -> None:
+        if self._writer is not None and not sys.is_finalizing():
+            self.flush()
 
     def _spill(self) -> None:
         """Called as rows are added. If the disk is full it raises, and the rows stay in memory."""
@@ -140,8 +191,31 @@ class Recording:
         """If there is a folder, write to it what is still in memory. `close` does this too."""
         self._flush()
         if self._writer is not None and self._log.rows:
-            self._writer.write(self._log.dataset(self.arrays))
-            self._log.clear()
+            self._write(self._writer)
+
+    def _write(self, writer: ChunkWriter) -> None:
+        """A row with a bad value is left out, since it would keep every other from the disk."""
+        log, arrays = self._log, self.arrays
+        faults = faulty_rows(arrays, log.observation_space, log.action_space)
+        bad = np.any([np.zeros(rows := log.rows, np.bool_), *faults.values()], axis=0)
+        if faults:
+            same_episode = np.diff(arrays["episode_ids"]) == 0
+            arrays["truncated"][:-1] |= bad[1:] & same_episode
+            arrays = {name: values[~bad] for name, values in arrays.items()}
+        unused = self._unused + int(bad.sum())
+        if not bad.all():
+            chunk = log.dataset(arrays)
+            chunk.metadata.update({"unused_rows": unused} if unused else {})
+            writer.write(chunk)
+        self._unused = unused if bad.all() else 0
+        log.clear()
+        if faults:
+            warnings.warn(
+                f"{bad.sum():,} of {rows:,} recorded rows were left out: their {', '.join(faults)} "
+                "were not finite, or not possible in the env's spaces",
+                UnusedRowsWarning,
+                stacklevel=2,
+            )
 
     def close(self, **options: Any) -> None:
         """Write the last rows, if there is a folder, and close the env.

@@ -58,13 +58,13 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
         # "shared" holds for as long as every agent is seen to observe the state itself.
         facts = {"agents": view.agents, "observed": "shared" if view.has_state else "joined"}
         self._log = TransitionLog(view.observation_space, view.action_space, describe(env) | facts)
-        self._stream_to(folder, chunk_rows)
         space, actions = view.observation_space, view.action_space
         self._keep_observation: Any = np.array if space is None else keeper(space)
         self._keep_action: Any = keeper(actions) if is_structured(actions) else None
         self._rows: list[dict[str, Any]] = []
         self._before: tuple[Any, Any] | None = None
         self._episode = -1
+        self._stream_to(folder, chunk_rows)
 
     def _look(self, observations: dict[Any, Any], infos: dict[Any, Any]) -> tuple[Any, Any]:
         view, facts = self._view, self._log.metadata

@@ -62,7 +62,6 @@ class Recorder(Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConst
         self._log = TransitionLog(env.observation_space, env.action_space, describe(env))
         self._resets_itself = any(isinstance(w, gym.wrappers.Autoreset) for w in wrappers_of(env))
         self._inner = env.unwrapped
-        self._stream_to(folder, chunk_rows)
         self._cells: list[Any] = []
         self._episode = -1
         self._ended = False
@@ -70,6 +69,7 @@ class Recorder(Recording, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConst
         self._observations = Packer(keeper(self.observation_space))
         self._states = Packer(_state_copy)
         self._mask_method = mask_method(env)
+        self._stream_to(folder, chunk_rows)
 
     def _note(
         self, observation: Any, info: dict[str, Any], action: Any, reward: float, terminated: Any,

@@ -74,12 +74,12 @@ class VectorRecorder(Recording, VectorWrapper):
         self._log = TransitionLog(
             env.single_observation_space, env.single_action_space, describe(env)
         )
-        self._stream_to(folder, chunk_rows)
         self._mode = autoreset_mode(env)
         self._episodes = EpisodeCounter(env.num_envs)
         self._resetting = np.zeros(env.num_envs, np.bool_)
         self._before: dict[str, Array | None] | None = None
         self._copies_have_states = False
+        self._stream_to(folder, chunk_rows)
 
     def _states(self) -> Array | None:
         inner: Any = self.env.unwrapped
