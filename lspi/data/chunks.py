@@ -2,13 +2,17 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from lspi.data.dataset import Dataset
-from lspi.data.joining import chunk_paths
+from lspi.data.joining import chunk_paths, conformed, joined_schema, settings
+from lspi.data.schema import Schema
+from lspi.storage import archive
 
 
 class ChunkWriter:
@@ -22,6 +26,17 @@ class ChunkWriter:
     def write(self, chunk: Dataset) -> None:
         chunk.save(self.folder / f"{self._run}-{self._written:08d}.lspi")
         self._written += 1
+
+
+def _loaded(path: Path, schema: Schema, is_given: bool) -> Dataset:
+    chunk = Dataset.load(path)
+    own = chunk.schema
+    layouts = [(each.action_space, each.action_names, each.columns) for each in (own, schema)]
+    if layouts[0] == layouts[1] and schema.reader_of(own) is None:
+        return chunk
+    if schema.observation_shape is None:
+        schema = replace(schema, observation_shape=own.observation_shape)
+    return Dataset.from_saved(conformed(chunk, schema) | settings(schema, is_given))
 
 
 class Chunks:
@@ -52,7 +67,19 @@ class Chunks:
         return cls(folder)
 
     def __iter__(self) -> Iterator[Dataset]:
-        return map(Dataset.load, self.paths)
+        return (load() for load in self.loaders())
+
+    def loaders(self) -> list[Callable[[], Dataset]]:
+        """A function for each chunk that loads it, with its columns and actions as all have them."""
+        return [partial(_loaded, path, *self._shared) for path in self.paths]
+
+    @cached_property
+    def _shared(self) -> tuple[Schema, bool]:
+        """Tables that were read one by one each have their own categories and actions."""
+        keys = ("observation_space", "action_space", "metadata", "action_space_given")
+        headers = [archive.read(path, expected="Dataset", only=keys) for path in self.paths]
+        parts = [(Schema(None, *facts), given) for *facts, given in headers]
+        return joined_schema(parts)
 
     def load(self) -> Dataset:
         """All of it in memory, with the episodes that span a recorder's chunks joined again."""

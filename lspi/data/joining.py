@@ -155,7 +155,7 @@ def joined_schema(parts: Sequence[tuple[Schema, bool]]) -> tuple[Schema, bool]:
     shape = schemas[0].observation_shape
     if columns and (not is_same or columns[0].indexed):
         space, width = Schema.space_of(columns), columns[-1].positions.stop
-        shape = () if space is not None or (shape == () and width == 1) else (width,)
+        shape = () if space is not None or (width == 1 and not shape) else (width,)
     else:
         space = _only("observation_space", [each.observation_space for each in schemas])
     metadata = described(columns, names)

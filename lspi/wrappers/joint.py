@@ -1,15 +1,58 @@
 """PettingZoo's dicts as one observation, one mask and one action."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import ParallelEnv
 
 from lspi._utils.arrays import BoolArray
 from lspi.data.roles import checked_maximisers
+from lspi.envs.inspection import wrappers_of
 from lspi.envs.masks import joint_mask
+
+
+def _state_giver(env: Any) -> Any:
+    """The outermost wrapper, or else the env, that has a working `state()` of its own."""
+    for layer in (*wrappers_of(env), env.unwrapped):
+        # PettingZoo's own only pass the call on, or raise.
+        method = getattr(layer, "state", None)
+        if callable(method) and not method.__module__.startswith("pettingzoo.utils"):
+            return layer if _gives_state(env) else None
+    return None
+
+
+def _gives_state(env: Any) -> bool:
+    """Many envs have none until a reset, which is tried on a copy so as to leave them alone."""
+    try:
+        return env.state() is not None
+    except NotImplementedError:
+        return False
+    except Exception:
+        if getattr(env, "state_space", None) is not None:
+            return True
+    try:
+        (copy := deepcopy(env)).reset()
+    except Exception:
+        return True  # There is no telling yet, and it does define one.
+    try:
+        return copy.state() is not None
+    except Exception:
+        return False
+
+
+def _state_space(env: Any, giver: Any) -> Space[Any] | None:
+    """A wrapper that makes its own state is not described by the space of the env inside."""
+    space = getattr(env, "state_space", None)
+    is_inherited = giver is not env.unwrapped and space is getattr(giver.env, "state_space", None)
+    return None if is_inherited else space
+
+
+def stated_maximisers(env: Any) -> Any:
+    """Those that a recorder around the env was given, or else the env's own."""
+    return getattr(env, "maximisers", None) or getattr(env.unwrapped, "maximisers", None)
 
 
 class JointView:
@@ -20,11 +63,11 @@ class JointView:
             raise TypeError(f"expected a PettingZoo parallel env, not {type(env).__name__}")
         self.env = env
         self.agents = agents = list(env.possible_agents)
-        stated = getattr(env.unwrapped, "maximisers", None) if maximisers is None else maximisers
+        stated = stated_maximisers(env) if maximisers is None else maximisers
         self.maximisers = None if stated is None else checked_maximisers(stated, agents)
-        self.has_state = type(env.unwrapped).state not in (ParallelEnv.state, AECEnv.state)
+        self.has_state = (giver := _state_giver(env)) is not None
         self.observation_space: Space[Any] | None = (
-            getattr(env, "state_space", None)
+            _state_space(env, giver)
             if self.has_state
             else spaces.Tuple([env.observation_space(agent) for agent in agents])
         )

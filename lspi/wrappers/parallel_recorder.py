@@ -11,7 +11,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from lspi._utils.arrays import Array
 from lspi.data.spaces import is_structured
-from lspi.envs.inspection import describe
+from lspi.envs.inspection import describe, wrappers_of
 from lspi.wrappers.joint import JointView
 from lspi.wrappers.log import FILE_ROWS, Recording, TransitionLog, keeper
 
@@ -21,6 +21,21 @@ def _same(first: Any, second: Any) -> bool:
     if alike and first.dtype == second.dtype and first.tobytes() == second.tobytes():
         return True
     return np.array_equal(first, second)
+
+
+def _are_opposed(paid: Array, terminated: Array) -> bool:
+    """Whether two agents share out a fixed sum: at each step, or as the prize at the end."""
+    if np.allclose(paid[:, 0], -paid[:, 1], rtol=1e-6, atol=0):
+        return True
+    shared = paid if paid[~terminated].any() else paid[terminated]
+    is_fixed = np.ptp(shared.sum(axis=1)) <= 1e-6 * abs(shared).max()
+    return bool(is_fixed and np.ptp(shared[:, 0]) > 1e-3 * abs(shared).max())
+
+
+def reward_function_of(env: Any) -> Callable[[dict[Any, float]], float] | None:
+    """The `reward` that a recorder around the env was given."""
+    recorders = (each for each in wrappers_of(env) if isinstance(each, ParallelRecorder))
+    return next((each.reward_function for each in recorders), None)
 
 
 class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
@@ -33,8 +48,8 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
     env
         The PettingZoo parallel env to record.
     maximisers
-        The agents on the maximising side. Unless this or the env says, two agents whose rewards are
-        always opposite are opponents, the first maximising, and any others are a team.
+        The agents on the maximising side. Unless this or the env says, two agents whose rewards have
+        a fixed sum are opponents, the first maximising, and any others are a team.
     reward
         Turns the dict of all agents' rewards into one. The default is the maximisers' mean.
     folder
@@ -54,7 +69,8 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
     ) -> None:
         BaseParallelWrapper.__init__(self, env)
         self._view = view = JointView(env, maximisers)
-        self._reward = reward
+        self.maximisers = view.maximisers
+        self.reward_function = reward or reward_function_of(env)
         # "shared" holds for as long as every agent is seen to observe the state itself.
         facts = {"agents": view.agents, "observed": "shared" if view.has_state else "joined"}
         self._log = TransitionLog(view.observation_space, view.action_space, describe(env) | facts)
@@ -101,7 +117,7 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
                 "observations": before[0],
                 "action_masks": before[1],
                 "actions": taken,
-                "rewards": float(self._reward(rewards)) if self._reward else 0.0,
+                "rewards": float(self.reward_function(rewards)) if self.reward_function else 0.0,
                 "agent_rewards": [float(rewards[agent]) for agent in view.agents],
                 "local_rewards": [infos.get(a, {}).get("local_reward") for a in view.agents],
                 "next_observations": after[0],
@@ -129,20 +145,20 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
             self._rows = []
         return [self._episode]
 
-    def _maximisers(self, paid: Array) -> list[Any] | None:
+    def _maximisers(self, paid: Array, terminated: Array) -> list[Any] | None:
         agents = self._view.agents
         if self._view.maximisers is not None or not paid.any():
             return self._view.maximisers
-        opposed = len(agents) == 2 and np.allclose(paid[:, 0], -paid[:, 1], rtol=1e-6, atol=0)
+        opposed = len(agents) == 2 and _are_opposed(paid, terminated)
         return agents[:1] if opposed else agents
 
     @property
     def arrays(self) -> dict[str, Array]:
         columns = super().arrays
-        maximisers = self._maximisers(columns["agent_rewards"])
+        maximisers = self._maximisers(columns["agent_rewards"], columns["terminated"])
         if maximisers is not None:
             self._log.metadata["maximisers"] = maximisers
-            if self._reward is None:
+            if self.reward_function is None:
                 own = [agent in maximisers for agent in self._view.agents]
                 columns["rewards"] = columns["agent_rewards"][:, own].mean(axis=1)
         if self._view.has_state:

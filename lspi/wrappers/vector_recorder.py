@@ -1,6 +1,6 @@
 """Recording a Gymnasium vector env, in any autoreset mode."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from os import PathLike
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from lspi._utils.arrays import Array, BoolArray
-from lspi.data.spaces import flatten_rows, is_structured, row_shape
+from lspi.data.spaces import flatten_rows, is_discrete, is_structured, row_shape
 from lspi.envs.inspection import describe, simulator_of
 from lspi.wrappers.log import FILE_ROWS, Recording, TransitionLog, flat_mask, keeper, state_rows
 
@@ -31,6 +31,21 @@ def batch_masks(info: dict[str, Any]) -> BoolArray | None:
     masks = np.ones((len(given), found.shape[1]), np.bool_)
     masks[given] = found
     return masks
+
+
+def mask_reader(env: VectorEnv[Any, Any, Any]) -> Callable[[dict[str, Any]], BoolArray | None]:
+    """The function from `info` to the present masks, which may ask each copy's `action_masks()`."""
+    call = getattr(env.unwrapped, "call", None)
+    asked = call is not None and all(call("has_wrapper_attr", "action_masks"))
+    if not (is_discrete(env.single_action_space) and call and asked):
+        return batch_masks
+
+    def read(info: dict[str, Any]) -> BoolArray | None:
+        if "action_mask" in info:
+            return batch_masks(info)
+        return np.array([flat_mask(mask) for mask in call("action_masks")])
+
+    return read
 
 
 class EpisodeCounter:
@@ -74,7 +89,7 @@ class VectorRecorder(Recording, VectorWrapper):
         self._log = TransitionLog(
             env.single_observation_space, env.single_action_space, describe(env)
         )
-        self._mode = autoreset_mode(env)
+        self._mode, self._masks = autoreset_mode(env), mask_reader(env)
         self._episodes = EpisodeCounter(env.num_envs)
         self._resetting = np.zeros(env.num_envs, np.bool_)
         self._before: dict[str, Array | None] | None = None
@@ -93,7 +108,7 @@ class VectorRecorder(Recording, VectorWrapper):
     def _look(self, observations: Any, info: dict[str, Any]) -> dict[str, Array | None]:
         return {
             "observations": self._rows(self.single_observation_space, observations),
-            "action_masks": batch_masks(info) if self._log.mask_width else None,
+            "action_masks": self._masks(info) if self._log.mask_width else None,
             "states": self._states(),
         }
 

@@ -99,11 +99,13 @@ def ordered(
 def check_episodes(sheet: Sheet, spare: Sequence[str], rows: IntArray, after: IntArray) -> None:
     """With no episode column named, refuse to chain rows that another column tells apart."""
     for name in spare:
-        if not (name in sheet.index or looks_like_id(name)) or sheet.parts(name) != [name]:
+        if not (name in sheet.unnamed_index or looks_like_id(name)) or sheet.parts(name) != [name]:
             continue
         texts, codes = sheet.labels(name)
         crosses = codes[rows] != codes[after]
-        if name in sheet.index and sheet.kind(name) == "number":  # It may count each one's steps.
+        if (
+            name in sheet.unnamed_index and sheet.kind(name) == "number"
+        ):  # It may count each one's steps.
             index = sheet.numbers(name)
             crosses &= index[after] != index[rows] + 1
         if crosses.any() and len(texts) <= 0.75 * len(codes):

@@ -19,6 +19,7 @@ from lspi.data.names import plain
 _EXACT = 2**53
 """Floats merge whole numbers beyond this."""
 _HEAD = 1000
+LARGE_TABLE = 50_000
 
 
 def _is_number(kind: Any) -> bool:
@@ -58,7 +59,7 @@ class Sheet:
     """Columns by the names that the table gives them."""
 
     def __init__(self, source: Any, dialect: Dialect, wanted: Wanted) -> None:
-        table, self.lines, self._as_text, self.index = read_source(source, dialect, wanted)
+        table, self.lines, self._as_text, self.unnamed_index = read_source(source, dialect, wanted)
         self.dialect, self.is_text_file = dialect, self._as_text is not None
         self.columns: dict[str, Any] = {}
         self._twice: set[str] = set()
@@ -90,6 +91,14 @@ class Sheet:
             self.columns = {name: cells.take(kept) for name, cells in self.columns.items()}
             self.lines = self.lines[kept]
         return numbers
+
+    def release(self, names: Sequence[str]) -> None:
+        """Give back the memory of columns that have been read."""
+        for name in names:
+            self.columns.pop(name, None)
+            self._known.pop(name, None)
+        if len(self.lines) > LARGE_TABLE:
+            pa.default_memory_pool().release_unused()
 
     def _column(self, name: str) -> Any:
         if name in self._twice:

@@ -28,7 +28,7 @@ from lspi.data.exchange.observed import (
     placed_within,
     read_observed,
 )
-from lspi.data.exchange.sheets import Sheet
+from lspi.data.exchange.sheets import LARGE_TABLE, Sheet
 from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
 from lspi.data.names import plain
 from lspi.data.oddities import Outcomes, SuspectDataWarning
@@ -39,7 +39,6 @@ from lspi.data.transitions import Fields
 
 _NUMBERS = ("weights", "action_probabilities", "states", "agent_rewards", "local_rewards")
 _GAP = "steps are missing after it"
-_LARGE_TABLE = 50_000
 
 
 @dataclass
@@ -81,7 +80,7 @@ class _Reader:
         self.found = located(self.named, sheet.names)
         self.is_one_step = self.named["terminated"] is True
         self.is_log = not (self.found["next_observations"] or self.is_one_step)
-        self.threads = None if len(sheet.lines) > _LARGE_TABLE else 1
+        self.threads = None if len(sheet.lines) > LARGE_TABLE else 1
         self.unused: dict[str, int] = {}
 
     def parts(self, field: str) -> list[str]:
@@ -250,6 +249,8 @@ class _Reader:
         seen = later = encoded(columns, [own.cells for own in observed])
         if self.found["next_observations"]:
             later = encoded(columns, [own.later for own in observed if own.later is not None])
+        observed.clear()
+        self.sheet.release(self.found["observations"] + self.found["next_observations"])
         is_bare = plain(columns[0].name) in NAMES["observations"] or columns[0].indexed
         if seen.shape[1] == 1 and is_bare:
             seen, later = seen[:, 0], later[:, 0]
@@ -296,7 +297,7 @@ class _Reader:
         actions = np.column_stack([own.places[links.rows] for own in taken]) + first
         outcomes = Outcomes(actions, rewards[links.rows] * 1.0, links.terminated, links.episodes)
         columns = self.encoding(observed, links, outcomes)
-        fields = self.observations(columns, observed, links) | self.optional_fields(links, usable)
+        fields = self.optional_fields(links, usable) | self.observations(columns, observed, links)
         if self.is_log or self.has_episodes or self.found["step"]:
             fields["episode_ids"] = self.episode_ids(links, fields)
         self.reading.describe(self.sheet.names, self.found)
