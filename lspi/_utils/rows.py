@@ -7,6 +7,8 @@ import numpy as np
 from lspi._utils.arrays import Array, IntArray
 from lspi._utils.compiled import inlined, kernel
 
+_EXACT = 2**53
+
 
 @inlined
 def _slot(table: IntArray, known: Array, rows: Array, i: int) -> int:
@@ -38,20 +40,26 @@ def _match(table: IntArray, known: Array, rows: Array, insert: bool) -> IntArray
     return found
 
 
-def _bits(rows: Any) -> Array:
+def _bits(rows: Any, has_long_ids: bool) -> Array:
     # Adding zero makes 1 equal to 1.0, and -0.0 to 0.0.
-    return np.add(rows.reshape(len(rows), -1), 0.0, dtype=np.float64, order="C").view(np.uint64)
+    flat = rows.reshape(len(rows), -1)
+    bits = np.add(flat, 0.0, dtype=np.float64, order="C").view(np.uint64)
+    if has_long_ids and flat.dtype.kind in "iu":  # A float would round these together.
+        np.copyto(bits, flat, "unsafe", (flat > _EXACT) | (flat < -_EXACT))
+    return bits
 
 
 class RowIndex:
     def __init__(self, rows: Array) -> None:
-        self._known = _bits(rows)
+        is_wide = rows.dtype.kind in "iu" and rows.itemsize == 8 and rows.size > 0
+        self._has_long_ids = is_wide and bool(rows.max() > _EXACT or rows.min() < -_EXACT)
+        self._known = _bits(rows, self._has_long_ids)
         self._table = np.full(1 << (2 * len(rows)).bit_length(), -1)
         self._first_equal = _match(self._table, self._known, self._known, True)
 
     def find(self, rows: Array) -> IntArray:
         """The first indexed row equal to each of `rows`, or -1."""
-        bits = _bits(rows)
+        bits = _bits(rows, self._has_long_ids)
         if bits.shape[1] != self._known.shape[1]:
             raise ValueError(
                 f"expected rows of {self._known.shape[1]}, not {bits.shape[1]} numbers"

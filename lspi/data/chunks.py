@@ -70,7 +70,7 @@ class Chunks:
         return (load() for load in self.loaders())
 
     def loaders(self) -> list[Callable[[], Dataset]]:
-        """A function for each chunk that loads it, with its columns and actions as all have them."""
+        """A function for each chunk that loads it, with the columns and actions that all share."""
         return [partial(_loaded, path, *self._shared) for path in self.paths]
 
     @cached_property

@@ -267,7 +267,7 @@ class Dataset:
         sheet: str | None = None,
         encoding: str = "utf-8",
     ) -> Self:
-        """Read a table. Columns with the usual names, as in docs/exchange.md, need no argument.
+        """Read a table. Columns with the usual names, as in docs/tables.md, need no argument.
 
         Parameters
         ----------
@@ -331,7 +331,9 @@ class Dataset:
         encoding
             The encoding of a text file.
         """
-        from lspi.data.exchange import files, tables  # Only now, since Arrow is slow to load.
+        # Only now, since Arrow is slow to load.
+        from lspi.data.exchange.from_table import Request, from_table
+        from lspi.data.tables.files import Dialect
 
         named = {
             "observations": observations, "actions": action, "rewards": reward, "done": done,
@@ -339,12 +341,12 @@ class Dataset:
             "truncated": truncated, "episode_ids": episode, "step": step, "weights": weight,
             "action_probabilities": action_probability,
         }  # fmt: skip
-        request = tables.Request(
+        request = Request(
             named, done_means, action_names, kinds or {}, like, max_gap, skip_incomplete, gamma,
             maximisers,
         )  # fmt: skip
-        dialect = files.Dialect(encoding, delimiter, header_row, decimal, time_format, sheet)
-        return cls.from_saved(tables.from_table(source, request, dialect))
+        dialect = Dialect(encoding, delimiter, header_row, decimal, time_format, sheet)
+        return cls.from_saved(from_table(source, request, dialect))
 
     def to_table(self, path: str | PathLike[str] | None = None) -> Any:
         """An Arrow table, whose `to_pandas()` is a frame.
@@ -354,9 +356,9 @@ class Dataset:
         path
             A file to write it to as well. The suffix chooses the format.
         """
-        from lspi.data.exchange import export
+        from lspi.data.exchange.to_table import to_table
 
-        return export.to_table(self, path)
+        return to_table(self, path)
 
     @classmethod
     def from_d4rl(

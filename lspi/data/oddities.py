@@ -1,7 +1,7 @@
 """Signs that an observed column is not what it seems: a clock, an id or a faulty reading."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -32,8 +32,60 @@ def usual_range(values: Array) -> tuple[float, float]:
 
 
 def wild_cells(values: Array) -> IntArray:
+    few = np.sort(values[:: len(values) // 64 + 1]) * 1.0
+    if len(values) < LEAST_ROWS or (
+        float(values.max()) - float(values.min())
+        <= _WILD_SPANS * (few[3 * len(few) // 4] - few[len(few) // 4])
+    ):
+        return np.empty(0, np.int64)  # The usual case, settled without the cost of quantiles.
     low, high = usual_range(values)
     return np.flatnonzero((values < low) | (values > high))
+
+
+def is_skewed(values: Array) -> bool:
+    """Whether most cells crowd at one end of the range, even if the wild ones are set aside."""
+    if len(values) < LEAST_ROWS:
+        return False
+    low, middle, high = np.quantile(evenly(values).astype(np.float64), [0.1, 0.5, 0.9])
+    short, long = sorted([middle - low, high - middle])
+    tail = np.quantile(abs(evenly(values) - middle), 0.98)
+    return bool(0 < 8 * short < long and tail > 3 * long)
+
+
+def size_classes(values: Array, count: int) -> IntArray:
+    """Each value's class, of that many with equally many rows."""
+    edges = np.quantile(evenly(values).astype(np.float64), np.arange(1, count) / count)
+    return np.searchsorted(edges, values)
+
+
+def crossed(*groupings: Array) -> IntArray:
+    """A number from 0 for each combination that occurs."""
+    combined = np.zeros(len(groupings[0]), np.int64)
+    for groups in groupings:
+        if groups.dtype.kind == "f":
+            groups = size_classes(groups, 4)
+        combined = combined * (int(np.ptp(groups)) + 1) + (groups - groups.min())
+        combined = np.unique(combined, return_inverse=True)[1]
+    return combined
+
+
+def varies_between(outcomes: Sequence[Array], groups: IntArray, given: IntArray) -> bool:
+    """Whether, among rows of one `given` number, an outcome differs between the groups.
+
+    This is an analysis of variance, with a threshold of five standard deviations.
+    """
+    cells = crossed(given, groups)
+    counts, sizes = np.bincount(given), np.bincount(cells)
+    freedom = len(sizes) - len(counts)
+    for outcome in outcomes:
+        surprise = outcome - (np.bincount(given, outcome) / counts)[given]
+        spread = np.sqrt(np.bincount(given, surprise**2) / counts)
+        surprise /= np.maximum(spread, 1e-9 * np.abs(outcome).max() + 1e-300)[given]
+        if (np.bincount(cells, surprise) ** 2 / sizes).sum() > freedom + 5 * (
+            2 * freedom
+        ) ** 0.5 + 5:
+            return True
+    return False
 
 
 @dataclass
@@ -45,32 +97,13 @@ class Outcomes:
     terminated: BoolArray
     episodes: IntArray
 
-    @cached_property
-    def _choices(self) -> IntArray:
-        first = self.actions.reshape(len(self.actions), -1)[:, 0]
-        return np.unique(first, return_inverse=True)[1]
-
     def depend_on(self, groups: IntArray) -> bool:
-        """Whether some action's reward or ending differs between the groups beyond chance.
-
-        This is an analysis of variance, with a threshold of five standard deviations.
-        """
-        choices = self._choices
-        cells = np.unique(groups * (choices.max() + 1) + choices, return_inverse=True)[1]
-        counts, sizes = np.bincount(choices), np.bincount(cells)
-        freedom = len(sizes) - len(counts)
-        for outcome in (self.rewards, self.terminated):
-            surprise = outcome - (np.bincount(choices, outcome) / counts)[choices]
-            spread = np.sqrt(np.bincount(choices, surprise**2) / counts)
-            surprise /= np.maximum(spread, 1e-9 * np.abs(outcome).max() + 1e-300)[choices]
-            explained = (np.bincount(cells, surprise) ** 2 / sizes).sum()
-            if explained > freedom + 5 * np.sqrt(2 * freedom) + 5:
-                return True
-        return False
+        """Whether some action's reward or ending differs between the groups."""
+        actions = crossed(*self.actions.reshape(len(groups), -1).T)
+        return varies_between([self.rewards, self.terminated], groups, actions)
 
     def depend_on_size(self, values: Array) -> bool:
-        edges = np.quantile(evenly(values).astype(np.float64), np.arange(1, 8) / 8)
-        return self.depend_on(np.searchsorted(edges, values))
+        return self.depend_on(size_classes(values, 8))
 
 
 def may_count(values: Array) -> bool:

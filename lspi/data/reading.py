@@ -25,6 +25,8 @@ class Reading:
     rows: int
     roles: dict[str, str] = field(default_factory=dict)
     """What each of the table's columns was taken for."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """Of the columns in use. Those of the observed ones are in the schema."""
     left_out: dict[str, list[int]] = field(default_factory=dict)
     """For each reason, the rows that gave no transition."""
     cuts: dict[str, list[int]] = field(default_factory=dict)

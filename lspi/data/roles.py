@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi._utils.arrays import IntArray
+from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_choice
 from lspi.data.spaces import choices
 
@@ -17,6 +17,15 @@ SIDES = ("max", "min")
 
 def other_side(side: str) -> str:
     return SIDES[check_choice("side", side, SIDES) == "max"]
+
+
+def fixed_sum_faults(first: Array, second: Array, terminated: BoolArray) -> BoolArray:
+    """The rows in which two sides share out no fixed sum, at each step or as a last prize."""
+    totals, size = first + second, max(abs(first).max(), abs(second).max())
+    usual = np.full(len(totals), totals[0])
+    if terminated.any() and not (first[~terminated].any() or second[~terminated].any()):
+        usual = np.where(terminated, totals[terminated][0], 0.0)
+    return abs(totals - usual) > 1e-5 * size
 
 
 def checked_maximisers(maximisers: str | Sequence[Any], agents: Sequence[Any]) -> list[Any]:

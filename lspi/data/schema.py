@@ -14,7 +14,6 @@ from lspi._utils.arrays import Array, BoolArray, IntArray, flags, refuse_rows
 from lspi._utils.checks import check_number
 from lspi.data.action_codes import ActionNames
 from lspi.data.encoding import MOST_STATES, Column, laid_out, translator
-from lspi.data.exchange.suffixes import is_table_file
 from lspi.data.names import column_key, folded, plain
 from lspi.data.roles import Roles
 from lspi.data.spaces import (
@@ -26,6 +25,7 @@ from lspi.data.spaces import (
     members,
     observation_batch,
 )
+from lspi.data.tables.suffixes import is_table_file
 from lspi.storage.registry import saved_type
 
 AGENT_KEYS = ("agents", "maximisers")
@@ -202,7 +202,7 @@ class Schema:
         is_file = isinstance(values, str | PathLike) and is_table_file(values)
         if not is_file and (is_structured(space) or (values := self._by_name(values)) is None):
             return None
-        from lspi.data.exchange import observed  # Only now, since Arrow is slow to load.
+        from lspi.data.tables import observed  # Only now, since Arrow is slow to load.
 
         row = columns and isinstance(values, Mapping) and observed.as_batch_of_one(values, columns)
         rows = observed.read_observations(row or values, columns)

@@ -25,13 +25,13 @@ def first_chunk(source: Dataset | Chunks) -> Dataset:
     return source if isinstance(source, Dataset) else next(iter(source))
 
 
-def _read(prepare: Callable[[Dataset], Dataset], source: Any) -> Dataset:
-    return source if isinstance(source, Dataset) else prepare(Dataset.load(source))
+def _read(prepare: Callable[[Dataset], Dataset], source: Dataset | Loader) -> Dataset:
+    return source if isinstance(source, Dataset) else prepare(source())
 
 
 def loaders(source: Dataset | Chunks, prepare: Callable[[Dataset], Dataset]) -> list[Loader]:
     parts: Any = (
-        source.paths
+        source.loaders()
         if isinstance(source, Chunks)
         else [source[rows] for rows in shard_cuts(len(source), _SHARD_ROWS)]
     )

@@ -62,14 +62,17 @@ def read(
     expected: str | None = None,
     functions: Sequence[Any] = (),
     trusted: Sequence[str] = (),
+    only: Sequence[str] = (),
 ) -> Any:
+    """With `only`, a list of just those fields of the object, whose other arrays stay unread."""
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as bundle:
                 header = _header(bundle, path, expected)
                 decoder = Decoder(header["version"], partial(_array, bundle), functions, trusted)
-                return decoder.decode(header["content"])
-        except NeedsUser:
+                content = header["content"]
+                return decoder.decode([content["value"][key] for key in only] or content)
+        except (NeedsUser, ImportError, MemoryError):  # The file is not at fault.
             raise
         except Exception as error:  # A damaged file can fail in any of its parsers.
             raise ValueError(

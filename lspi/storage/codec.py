@@ -12,9 +12,15 @@ from lspi._utils.arrays import Array
 from lspi.storage.migration import from_format_1
 from lspi.storage.registry import SAVED_TYPES, build
 
+
+def _unusual_dtype(space: Any) -> dict[str, str]:
+    """Older Gymnasiums take no dtype for a Discrete space."""
+    return {} if space.dtype == np.int64 else {"dtype": space.dtype.name}
+
+
 _SPACES: dict[str, Callable[[Any], dict[str, Any]]] = {
     "Box": lambda s: {"low": s.low, "high": s.high, "dtype": s.dtype.name},
-    "Discrete": lambda s: {"n": s.n, "start": s.start},
+    "Discrete": lambda s: {"n": s.n, "start": s.start} | _unusual_dtype(s),
     "MultiDiscrete": lambda s: {"nvec": s.nvec, "start": s.start, "dtype": s.dtype.name},
     "MultiBinary": lambda s: {"n": s.n},
     "Dict": lambda s: {"spaces": list(s.items())},

@@ -38,7 +38,18 @@ def assert_takes(data, codes, tmp_path):
     assert lspi.estimate_value(lambda state: codes[state], data, gamma=0.9).mean == approx(1, 0.01)
 
 
-@pytest.mark.parametrize("codes", [*CODES, [0, 2], ["01", "02"], [0.5, 1.0, 2.5], ["None", "all"]])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        *CODES,
+        [0, 2],
+        ["01", "02"],
+        ["1.1", "1.10"],
+        ["10%", "5%"],
+        [0.5, 1.0, 2.5],
+        ["None", "all"],
+    ],
+)
 def test_a_tables_actions(read, codes, tmp_path):
     assert_takes(read(text_of(best_is_own(codes)), terminated=True), codes, tmp_path)
 
@@ -71,6 +82,12 @@ def test_a_slip_is_named_and_never_chosen(read, slip):
     assert len(read(text, terminated=True, action_names=["left", "right", slip])) == 601
 
 
+def test_one_unknown_action_among_numbers_is_left_out(read):
+    with pytest.warns(UnusedRowsWarning), pytest.warns(SuspectDataWarning, match="'N/A'"):
+        data = read(text_of([*best_is_own([1, 2]) * 15, (0, "N/A", 5)]), terminated=True)
+    assert (len(data), data.action_space) == (600, Discrete(2, start=1))
+
+
 def test_a_rare_action_that_is_like_no_other_stays(read):
     rows = [*best_is_own(["order 10", "wait"]) * 15, (0, "order 11", 0), (0, "scrap", 0)]
     assert read(text_of(rows), terminated=True).action_space == Discrete(4)
@@ -93,3 +110,18 @@ def test_joined_logs_keep_each_rows_action(read, first, second):
     parts = [read(text_of((0, a, 0) for a in each), terminated=True) for each in (first, second)]
     written = Dataset.concatenate(parts).to_table()["action"].to_pylist()
     assert [str(each) for each in written] == [str(each).lower() for each in first + second]
+
+
+def test_an_agent_is_valued_on_a_log_with_other_names_and_orders():
+    rows = [
+        {"obs_x": x, "obs_sky": sky, "action": action, "reward": int(action == best)}
+        for x, sky, best in [(0, "rain", "stay"), (1, "sun", "go")]
+        for action in ("go", "stay")
+    ]
+    agent = LSPI().fit(Dataset.from_table(rows * 10, terminated=True))
+    other = Dataset.from_table(
+        [*rows * 10, rows[1] | {"obs_sky": "hail", "obs_x": 0}, rows[0] | {"action": "abort"}],
+        observations=["obs_sky", "obs_x"],
+        terminated=True,
+    )
+    assert lspi.estimate_value(agent, other).mean == approx(1, abs=0.05)

@@ -68,6 +68,7 @@ def test_the_rule_for_a_gap_in_time(hours, options, cut_after):
         ["31/01/2026 08:00", "01/02/2026 08:00", "02/02/2026 08:00"],
         ["1/31/2026", "2/1/2026", "2/2/2026"],
         ["31 Jan 2026", "1 Feb 2026", "2 Feb 2026"],
+        pd.period_range("2026-01", periods=3, freq="D"),
         ["09:00:00", "10:00:00", "11:00:00"],
         [1767225600 * 10**9 + nanoseconds for nanoseconds in (1, 2, 3)],
     ],
@@ -102,6 +103,11 @@ def test_a_date_in_doubt_is_refused_until_its_format_is_given():
 def test_an_order_in_doubt_is_refused(frame, message):
     with pytest.raises(ValueError, match=message):
         moves(frame)
+
+
+def test_episodes_that_begin_with_their_endings_are_refused():
+    with pytest.raises(ValueError, match="seems to run backwards"):
+        Dataset.from_table(log(range(4), episode=[1, 1, 2, 2], terminated=[1, 0, 1, 0]))
 
 
 def test_the_arguments_that_settle_an_order():
@@ -158,6 +164,12 @@ def test_ids_that_a_float_would_merge_stay_apart(read, ids):
     assert sorted(data.next_observations - data.observations) == [1, 1] and data.n_episodes == 2
 
 
+def test_ids_as_they_are_typed():
+    assert moves(log(range(3), episode=["１", "1", " 1\0"])) == [(0, 1), (1, 2)]
+    with pytest.raises(ValueError, match="row 1, column 'episode': 'n/a' is no id"):
+        moves(log(range(3), episode=["1", "n/a", "1"]))
+
+
 def test_breaks_that_show_only_in_the_next_states():
     frame = log([0, 1] * 12, next_obs=[1, 2] * 12)
     assert Dataset.from_table(frame, terminated=False).n_episodes == 12
@@ -184,7 +196,7 @@ def test_one_step_decisions_with_propensities():
         Dataset.from_table(frame.assign(propensity=50), terminated=True)
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 @given(st.sets(st.tuples(st.integers(0, 3), st.integers(0, 9))), st.randoms())
 def test_any_rows_in_any_order_chain_just_the_steps_that_follow(cells, random):
     rows = sorted(cells | {(0, 0), (0, 1)})

@@ -199,6 +199,13 @@ def test_thousands_points_follow_the_other_columns(read):
         read("obs;action;reward\n1.200;0;0\n800;0;0", terminated=True)
 
 
+def test_numbers_with_units_are_never_labels():
+    data = decisions({"price": ["$1,200.50", "-$3"], "share": ["12%", "7,5 %"]})
+    assert data.observations.tolist() == [[1200.5, 0.12], [-3, 0.075]]
+    with pytest.raises(ValueError, match="'0 kg' is not a number"):
+        decisions({"mass": [f"{number} kg" for number in range(30)]})
+
+
 def test_a_table_read_like_another():
     data, other = decisions(SHOP, ["a", "b", "c", "a"]), SHOP[["Town", "Open", "Price"]][2:]
     alike = decisions(other, "c", like=data.schema, observations=None)
@@ -231,7 +238,7 @@ ROW = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=25)
 @given(st.lists(ROW, max_size=6), st.lists(ROW, max_size=6))
 def test_joined_tables_hold_the_cells_of_both(first, second):
     usual = {"size": 1.0, "colour": "red", "action": "go"}

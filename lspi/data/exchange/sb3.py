@@ -21,7 +21,7 @@ def _by_entry(change: Callable[[Any, Any, Any], Array], own: Any, stored: Any, v
 
 def _is_transposed(own: Any, stored: Any) -> bool:
     """SB3 stores an image with its channels first, where Gymnasium's have them last."""
-    shape = own.shape or ()
+    shape: tuple[int, ...] = own.shape or ()
     return len(shape) == 3 and shape != stored.shape == (shape[2], *shape[:2])
 
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from lspi._utils.arrays import Array
 from lspi.data.encoding import Column, Labels
-from lspi.data.exchange.files import arrow_column, write_table
-from lspi.data.exchange.headings import NAMES
 from lspi.data.names import plain
+from lspi.data.tables.files import arrow_column, write_table
+from lspi.data.tables.headings import NAMES
 from lspi.data.transitions import Transitions
 
 

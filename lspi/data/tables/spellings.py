@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lspi._utils.arrays import Array, BoolArray
-from lspi.data.exchange.files import MISSING
+from lspi.data.tables.files import MISSING
 
+UNIT_SIGNS = "$€£¥%"
 FLAG_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _DATE_LIKE = r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{4}"
 TIME_LIKE = rf"^({_DATE_LIKE})([ T]\d|$)|^\d\d?:\d\d(:[\d.]+)?( [AP]M)?$"
@@ -35,6 +36,7 @@ class Numerals(NamedTuple):
     point: BoolArray
     comma: BoolArray
     missing: BoolArray
+    are_percentages: bool
 
     @classmethod
     def of(cls, texts: Any) -> Self:
@@ -42,8 +44,13 @@ class Numerals(NamedTuple):
         texts = pc.replace_substring(pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")), "−", "-")
         for word, digit in FLAG_WORDS.items():
             texts = pc.if_else(pc.equal(texts, word), digit, texts)
+        signed = texts.filter(matches(texts, f"[{UNIT_SIGNS}]"))
+        signs = [sign for sign in UNIT_SIGNS if matches(signed, f"[{sign}]").any()]
+        # Amounts in two currencies, or percentages among plain numbers, are left to be refused.
+        if len(signs) == 1 and (signs != ["%"] or np.all(missing | matches(texts, "%$"))):
+            texts = pc.replace_substring_regex(texts, f"^(-?)[{signs[0]}] ?| ?[{signs[0]}]$", r"\1")
         point, comma = (matches(texts, _NUMBER.format(mark=m, group=g)) for m, g in (".,", ",."))
-        return cls(texts, point, comma, missing)
+        return cls(texts, point, comma, missing, signs == ["%"])
 
     @property
     def words(self) -> BoolArray:
@@ -67,7 +74,8 @@ class Numerals(NamedTuple):
         digits = pc.if_else(self.comma & (~self.point | (mark == ",")), as_comma, as_point)
         kind = pa.int64() if matches(digits, r"^-?\d{1,18}$").all() else pa.float64()
         numbers = pc.if_else(self.point | self.comma, digits, None).cast(kind)
-        return numbers.to_numpy(zero_copy_only=False)
+        values = numbers.to_numpy(zero_copy_only=False)
+        return values / 100 if self.are_percentages else values
 
 
 def _parsed_times(texts: Sequence[str | None], form: str | None) -> Array | None:

@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi.data.encoding import Labels
-from lspi.data.exchange import spellings
-from lspi.data.exchange.files import FORMULA, MISSING, Dialect, Wanted, read_source
-from lspi.data.exchange.nested import parts_of
-from lspi.data.exchange.spellings import Numerals, among, matches
 from lspi.data.names import plain
+from lspi.data.tables import spellings
+from lspi.data.tables.files import FORMULA, MISSING, Dialect, Wanted, read_source
+from lspi.data.tables.nested import parts_of
+from lspi.data.tables.spellings import Numerals, among, matches
 
 _EXACT = 2**53
 """Floats merge whole numbers beyond this."""
@@ -136,7 +136,7 @@ class Sheet:
                 texts = coded.dictionary.cast(pa.string()).fill_null("")
             except pa.ArrowException as error:
                 raise ValueError(f"column {name!r} holds {cells.type}, not plain cells") from error
-            texts = pc.utf8_trim_whitespace(texts)
+            texts = pc.utf8_trim_whitespace(pc.utf8_rtrim(texts, "\0"))
             if self.is_text_file:  # Undoes what `write_table` does, and a quote after a space.
                 texts = pc.replace_substring_regex(texts, '^"(.*)"$', r"\1")
                 texts = pc.replace_substring_regex(texts, f"^'({FORMULA})", r"\1")
@@ -158,7 +158,9 @@ class Sheet:
             problem = "is too long for a float to keep ids apart: store them as text"
             self.refuse(name, np.abs(cells.to_numpy()) > _EXACT, problem)
         texts, codes = self._distinct(name, as_written=True)
-        self.refuse(name, matches(texts, "^$")[codes], "")
+        self.refuse(name, matches(texts, "(?i)^(nan|#?n/a|null|#.*!)?$")[codes], "is no id")
+        merged = pc.utf8_normalize(texts, "NFKC").dictionary_encode()  # Wide digits are digits.
+        texts, codes = merged.dictionary, merged.indices.to_numpy()[codes]
         keys = pa.table({"length": pc.utf8_length(texts), "text": texts})
         order = pc.sort_indices(keys, [("length", "ascending"), ("text", "ascending")])
         return np.argsort(order.to_numpy())[codes]
@@ -199,6 +201,8 @@ class Sheet:
         if _is_number(cells.type):
             return "number"
         texts, codes = self._distinct(name)
+        if len(texts) > 20 and matches(texts[:_HEAD], r"^-?[\d.,]+ [^\d]{1,6}$").mean() > 0.9:
+            return "number"  # Such as "12 kg", which is then refused and not taken for a label.
         if len(texts) > _HEAD and Numerals.of(texts[:_HEAD]).words.mean() > 0.9:
             return "category"
         numerals, counts = Numerals.of(texts), np.bincount(codes)

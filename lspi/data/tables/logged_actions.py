@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
-from lspi.data.exchange.files import MISSING
-from lspi.data.exchange.sheets import Sheet
 from lspi.data.names import folded
+from lspi.data.tables.files import MISSING
+from lspi.data.tables.sheets import Sheet
+from lspi.data.tables.spellings import UNIT_SIGNS
 
 MOST_ACTIONS = 1000
 _MOST_FRACTIONS = 20
 _NO_ACTION = {folded(text) for text in MISSING} - {"none"}  # To do nothing is often called none.
-_CODE = re.compile(r"0\d+|\d{16,}")
-"""Digits that would not come back from a number as they were written."""
+_CODE = re.compile(rf"0\d+|\d{{16,}}|.*[{UNIT_SIGNS}].*")
+"""Texts that would not come back from a number as they were written."""
 
 
 class Taken(NamedTuple):
@@ -36,13 +37,19 @@ def read_actions(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
         is_number = kind == "number" and sheet.is_text_file
         is_number = is_number or (is_typed and kind != "time")
         if is_number and count <= MOST_ACTIONS:
-            is_number = not any(map(_CODE.fullmatch, sheet.labels(name).texts))
+            is_number = not _are_codes(sheet.labels(name).texts)
     else:
         is_number = kind != "category" and all(isinstance(each, Real) for each in known)
     if is_number:
         return _numbered(sheet, name, known, is_flag=kind == "flag")
     _check_count(name, count if known is None else 0)
     return _named(sheet, name, known)
+
+
+def _are_codes(texts: Sequence[str]) -> bool:
+    fractions = [text for text in texts if re.fullmatch(r"\d+\.\d*[1-9]0*", text)]
+    are_merged = len(set(map(float, fractions))) < len(fractions)  # Such as 1.1 and 1.10.
+    return are_merged or any(map(_CODE.fullmatch, texts))
 
 
 def _check_count(name: str, count: int) -> None:
@@ -72,7 +79,11 @@ def _numbered(sheet: Sheet, name: str, known: Sequence[Any] | None, is_flag: boo
     found = [np.append(np.flatnonzero(wanted == each), -1)[0] for each in held]
     places = np.array([*found, -1])[np.searchsorted(held, values)]  # NaN sorts last.
     sheet.refuse(name, filled & (places < 0), f"is not one of {labels}")
-    return Taken(labels, places, {})
+    texts, codes = sheet.labels(name)
+    unknown = {text: codes == code for code, text in enumerate(texts) if folded(text) in _NO_ACTION}
+    rare = _rare(len(codes))
+    slips = {text: rows for text, rows in unknown.items() if text and rows.sum() <= rare}
+    return Taken(labels, places, slips)
 
 
 def _named(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
@@ -96,9 +107,13 @@ def _named(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
     return Taken(list(known), places[codes], rows)
 
 
+def _rare(rows: int) -> int:
+    return max(2, rows // 1000) if rows >= 50 else 0
+
+
 def _slips(counts: Counter[str]) -> list[str]:
     """Rare texts that say "unknown", or that are nearly a far commoner action."""
-    rare = max(2, counts.total() // 1000) if counts.total() >= 50 else 0
+    rare = _rare(counts.total())
 
     def is_slip(text: str) -> bool:
         alike = [

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import islice
@@ -19,7 +19,7 @@ from pyarrow import parquet
 
 from lspi._utils.arrays import IntArray
 from lspi._utils.checks import check_choice, check_int
-from lspi.data.exchange.suffixes import table_format
+from lspi.data.tables.suffixes import table_format
 from lspi.storage.archive import replacing
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>", "NaT", "?")
@@ -86,7 +86,7 @@ def read_source(source: Any, dialect: Dialect, wanted: Wanted) -> Source:
     except UnicodeError as error:
         raise ValueError(f"{path} is not {dialect.encoding} text: pass its encoding") from error
     except (pa.ArrowInvalid, json.JSONDecodeError, csv.Error, OSError) as error:
-        advice = ". If its layout was mistaken, pass delimiter= or header_row=" * (kind == "csv")
+        advice = ". If it was misread, pass delimiter=, header_row= or encoding=" * (kind == "csv")
         raise ValueError(f"{path}: {error}{advice}") from error
 
 
@@ -127,6 +127,14 @@ def _from_memory(source: Any) -> Source:
         names = dict.fromkeys(name for row in source for name in row)
         source = {name: [row.get(name) for row in source] for name in names}
     if isinstance(source, Mapping):
+        sizes = {
+            name: len(cells) if isinstance(cells, Sized) and not isinstance(cells, str) else None
+            for name, cells in source.items()
+        }
+        if len(set(sizes.values())) > 1 or None in sizes.values():
+            raise ValueError(
+                f"each column needs a cell for every row, but their lengths are {sizes}"
+            )
         return _numbered(_table(source, source.values()))
     if not hasattr(source, "__arrow_c_stream__"):
         raise TypeError(
@@ -145,7 +153,16 @@ def _from_pandas(frame: Any) -> Source:
         if name not in names:
             names.append(name)
             columns.append(frame.index.get_level_values(level))
-    return _numbered(_table(names, columns))._replace(unnamed_index=unnamed)
+    return _numbered(_table(names, map(_in_arrows_types, columns)))._replace(unnamed_index=unnamed)
+
+
+def _in_arrows_types(cells: Any) -> Any:
+    """pandas' periods become the times at which they start, and its intervals text."""
+    if str(cells.dtype).startswith("period"):
+        return cells.array.to_timestamp().to_numpy()
+    if str(getattr(cells.dtype, "categories", cells).dtype).startswith("interval"):
+        return cells.astype("string")
+    return cells
 
 
 def _from_json(content: Any) -> Source:

@@ -12,13 +12,19 @@ import numpy as np
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_choice
 from lspi._utils.threads import workers
-from lspi.data.action_codes import action_layout, are_consecutive
+from lspi.data.action_codes import action_layout, are_consecutive, with_gaps_filled
 from lspi.data.encoding import KINDS, Column, encoded, laid_out
-from lspi.data.exchange import ordering
-from lspi.data.exchange.files import Dialect, Wanted
-from lspi.data.exchange.headings import NAMES, listed, located, required, usual_columns
-from lspi.data.exchange.logged_actions import Taken, read_actions
-from lspi.data.exchange.observed import (
+from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
+from lspi.data.names import plain
+from lspi.data.oddities import Outcomes, SuspectDataWarning
+from lspi.data.reading import Reading
+from lspi.data.schema import Schema, described
+from lspi.data.spaces import rows_differ
+from lspi.data.tables import ordering
+from lspi.data.tables.files import Dialect, Wanted
+from lspi.data.tables.headings import NAMES, listed, located, required, usual_columns
+from lspi.data.tables.logged_actions import Taken, read_actions
+from lspi.data.tables.observed import (
     Evidence,
     Observed,
     column_named,
@@ -28,16 +34,12 @@ from lspi.data.exchange.observed import (
     placed_within,
     read_observed,
 )
-from lspi.data.exchange.sheets import LARGE_TABLE, Sheet
-from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
-from lspi.data.names import plain
-from lspi.data.oddities import Outcomes, SuspectDataWarning
-from lspi.data.reading import Reading
-from lspi.data.schema import Schema, described
-from lspi.data.spaces import rows_differ
+from lspi.data.tables.sheets import LARGE_TABLE, Sheet
 from lspi.data.transitions import Fields
 
 _NUMBERS = ("weights", "action_probabilities", "states", "agent_rewards", "local_rewards")
+_GYMNASIUMS_FLAGS = ["terminated", "truncated"]
+"""A table with both, as `to_table` writes, holds an env's actions, which are counted from 0."""
 _GAP = "steps are missing after it"
 
 
@@ -119,11 +121,21 @@ class _Reader:
             raise ValueError(f"like= has {len(known)} action columns, but the table has {names}")
         taken = [read_actions(self.sheet, *pair) for pair in zip(names, known, strict=True)]
         width = len(self.parts("action_masks") or self.parts("next_action_masks"))
-        if width in (0, sum(len(own.labels) for own in taken)) or any(known):
+        if any(known):
             return taken
-        # Masks also have columns for actions that were never taken, so the actions are places.
-        sizes = [width if len(taken) == 1 else _largest(own.labels) + 1 for own in taken]
-        return [read_actions(self.sheet, n, range(k)) for n, k in zip(names, sizes, strict=True)]
+        if width not in (0, sum(len(own.labels) for own in taken)):
+            # Masks also have columns for actions that were never taken, so the actions are places.
+            known = [range(width if len(taken) == 1 else _largest(own.labels) + 1) for own in taken]
+        elif not width and self.found["terminated"] + self.found["truncated"] == _GYMNASIUMS_FLAGS:
+            are_numbers = (all(type(each) is int for each in own.labels) for own in taken)
+            known = [
+                with_gaps_filled(own.labels) if is_whole and own.labels else None
+                for own, is_whole in zip(taken, are_numbers, strict=True)
+            ]
+        return [
+            read_actions(self.sheet, name, labels) if isinstance(labels, range) else own
+            for name, labels, own in zip(names, known, taken, strict=True)
+        ]
 
     def usable(self, taken: Sequence[Taken], rewards: Array, idle: BoolArray) -> BoolArray:
         """The rows with an action and a reward. Neither is ever made up."""
@@ -193,6 +205,7 @@ class _Reader:
             ordering.check_episodes(sheet, spare, *moves)
         if self.named["step"] is None and not self.found["step"]:
             ordering.check_direction(sheet, spare + self.found["observations"], *moves)
+            ordering.check_endings(terminated & self.has_episodes, joined)
         return links
 
     @property
@@ -300,7 +313,7 @@ class _Reader:
         fields = self.optional_fields(links, usable) | self.observations(columns, observed, links)
         if self.is_log or self.has_episodes or self.found["step"]:
             fields["episode_ids"] = self.episode_ids(links, fields)
-        self.reading.describe(self.sheet.names, self.found)
+        self.describe()
         return fields | {
             "actions": actions,
             "rewards": outcomes.rewards,
@@ -311,6 +324,16 @@ class _Reader:
             "observation_space": Schema.space_of(columns),
             "metadata": self.metadata(columns, names),
         }
+
+    def describe(self) -> None:
+        sheet, found = self.sheet, self.found
+        self.reading.describe(sheet.names, found)
+        kinds = dict.fromkeys(("actions", "episode_ids"), "category")
+        kinds |= dict.fromkeys(("rewards", "weights", "action_probabilities"), "number")
+        kinds |= dict.fromkeys(("terminated", "truncated", "done"), "flag")
+        self.reading.kinds = {name: kind for field, kind in kinds.items() for name in found[field]}
+        for name in set(found["step"]) & set(sheet.columns):
+            self.reading.kinds[name] = "time" if sheet.holds_times(name) else "number"
 
     def episode_ids(self, links: Links, fields: Fields) -> IntArray:
         if self.is_log or self.has_episodes:

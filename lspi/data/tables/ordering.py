@@ -8,8 +8,8 @@ import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_number
-from lspi.data.exchange.headings import looks_like_id, looks_like_time
-from lspi.data.exchange.sheets import Sheet
+from lspi.data.tables.headings import looks_like_id, looks_like_time
+from lspi.data.tables.sheets import Sheet
 
 
 class Order(NamedTuple):
@@ -39,7 +39,7 @@ def _steps(sheet: Sheet, name: str) -> Array:
 
 
 def _longest_step(intervals: Array, is_count: bool) -> float:
-    """The rule for a gap that docs/exchange.md states."""
+    """The rule for a gap that docs/tables.md states."""
     if is_count and np.mean(intervals == 1) >= 0.25:
         return 1
     usual = np.quantile(intervals, 0.5, method="lower")
@@ -114,6 +114,16 @@ def check_episodes(sheet: Sheet, spare: Sequence[str], rows: IntArray, after: In
                 f"row {first} would lead to row {second}, but they differ in {name!r}. Pass "
                 f"episode={name!r} if that tells episodes apart, or else episode=False"
             )
+
+
+def check_endings(terminated: BoolArray, joined: BoolArray) -> None:
+    """With no step column named, refuse episodes that are listed from their ending backwards."""
+    firsts, lasts = joined & ~np.roll(joined, 1), ~joined & np.roll(joined, 1)
+    if 2 * terminated[firsts].sum() > terminated.sum() and not terminated[lasts].any():
+        raise ValueError(
+            "the episodes' endings are in their first rows, so the log seems to run backwards. "
+            "Pass step= to sort it, or step=False if each row does lead to the next"
+        )
 
 
 def check_direction(sheet: Sheet, names: Sequence[str], rows: IntArray, after: IntArray) -> None:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lspi.data.exchange.sheets import find
 from lspi.data.names import plain
+from lspi.data.tables.sheets import find
 
 # For each field, what its column is called, or what its columns' names begin with. The first is
 # the one written.

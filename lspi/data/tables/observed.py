@@ -17,11 +17,11 @@ from lspi.data.encoding import (
     check_categories,
     encoded,
 )
-from lspi.data.exchange.files import Dialect, Wanted
-from lspi.data.exchange.headings import usual_columns
-from lspi.data.exchange.sheets import Sheet, find
-from lspi.data.exchange.spellings import seconds
 from lspi.data.names import column_key
+from lspi.data.tables.files import Dialect, Wanted
+from lspi.data.tables.headings import usual_columns
+from lspi.data.tables.sheets import Sheet, find
+from lspi.data.tables.spellings import seconds
 
 _PARTS_OF_CYCLE = {"day": 12, "week": 7, "year": 12}
 
@@ -158,6 +158,11 @@ def _number(observed: Observed, cells: Array, evidence: Evidence) -> tuple[Colum
         if oddities.counts_up(ordered, outcomes.episodes):
             return _suspected(column, outcomes.depend_on_size(ordered), "a clock or an id")
     if len(wild := oddities.wild_cells(filled)):
+        if oddities.is_skewed(filled):
+            return column, (
+                f"The column {column.name!r} is heavily skewed. The default features use its "
+                "ranks; with your own, take its logarithm."
+            )
         worst = wild[np.abs(filled[wild] - middle).argmax()]
         return column, (
             f"The column {column.name!r} is far from its usual values in {len(wild):,} of its "

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lspi.data.exchange.files import arrow_column
-from lspi.data.exchange.spellings import matches
+from lspi.data.tables.files import arrow_column
+from lspi.data.tables.spellings import matches
 
 _VECTOR = r"^(array\()?[\[(][\s\[\](),]*([-+.\d]|nan|null|None|[Tt]rue|[Ff]alse)[^\"']*[\])]$"
 _MAPPING = r"""^\{\s*(["'\d].*:.*)?\}$"""

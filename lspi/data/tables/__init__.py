@@ -1,0 +1,1 @@
+"""A table's files, cells, columns and order. `exchange` makes datasets of them."""
