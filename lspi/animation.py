@@ -1,6 +1,7 @@
 """One episode as a GIF."""
 
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -40,6 +41,8 @@ def save_gif(
         A long episode is thinned evenly to at most so many, its last step included.
     """
     frames = check_int("frames", frames, 2)
+    if Path(path).suffix.lower() != ".gif":
+        raise ValueError(f"an episode is saved as a GIF, so {path} must end in .gif")
     if getattr(env, "render_mode", None) != "rgb_array":
         raise ValueError("make the env with render_mode='rgb_array'")
     kept: list[Image.Image] = []

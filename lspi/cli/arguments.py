@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, json.loads(value.lower() if value in ("True", "False") else value)
     except ValueError:
         return name, value
+
+
+def _action(text: str) -> Any:
+    is_number = re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text)
+    return json.loads(text) if is_number else text
 
 
 _RECIPES = "default: the recipe's"
@@ -67,18 +73,37 @@ def _playing(command: ArgumentParser) -> None:
 
 
 def _text_table(command: ArgumentParser) -> None:
-    command.add_argument("--decimal", choices=[".", ","], help="where a table leaves it unclear")
-    command.add_argument("--encoding", default="utf-8", help="of a text table")
+    layout = command.add_argument_group("the layout of a table")
+    layout.add_argument("--decimal", choices=[".", ","], help="where the cells leave it unclear")
+    layout.add_argument("--time-format", help="where the cells leave it unclear, as %%d/%%m/%%Y")
+    layout.add_argument("--delimiter", type=lambda text: text.replace(r"\t", "\t"), help=r"or \t")
+    layout.add_argument("--header-row", type=int, help="counted from 1")
+    layout.add_argument("--sheet", help="of a workbook; default: the first")
+    layout.add_argument("--encoding", default="utf-8", help="of a text file")
 
 
 def _data(command: ArgumentParser, metavar: str, text: str) -> None:
     command.add_argument("dataset", metavar=metavar, type=Path, help=text)
     columns = command.add_argument_group("the columns of a table")
-    for flag in ("--observations", "--next-observations", "--action"):
+    for flag in ("--observations", "--action"):
         columns.add_argument(flag, nargs="+", metavar="COLUMN")
-    for flag in ("--reward", "--truncated", "--episode"):
+    for flag in ("--next-observations", "--episode"):
+        columns.add_argument(flag, nargs="+", metavar="COLUMN", help="or the word none")
+    for flag in ("--reward", "--truncated", "--done", "--weight", "--action-probability"):
         columns.add_argument(flag, metavar="COLUMN")
-    columns.add_argument("--terminated", metavar="COLUMN", help="or the word none")
+    columns.add_argument("--step", metavar="COLUMN", help="numbers or times; or the word none")
+    columns.add_argument(
+        "--terminated", metavar="COLUMN", help="or the word none, or all for one-step decisions"
+    )
+    columns.add_argument(
+        "--kinds", type=_setting, nargs="+", metavar="COLUMN=KIND",
+        help="number, flag, category or time",
+    )  # fmt: skip
+    columns.add_argument("--action-names", type=_action, nargs="+", metavar="ACTION")
+    columns.add_argument("--max-gap", type=float, help="between two steps; for times, in seconds")
+    columns.add_argument(
+        "--skip-incomplete", action="store_true", help="leave out rows without action or reward"
+    )
     columns.add_argument(
         "--done-means", choices=["terminated", "truncated"], help="a lone done column"
     )

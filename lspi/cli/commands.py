@@ -4,6 +4,7 @@ import json
 import math
 import secrets
 import time
+import warnings
 from argparse import Namespace
 from collections import Counter
 from typing import Any, NamedTuple
@@ -11,9 +12,13 @@ from typing import Any, NamedTuple
 from lspi._utils.seeds import stream
 from lspi.agents import Agent
 from lspi.cli import files, lookup
+from lspi.cli.inspection import as_text, dataset_facts
 from lspi.data.dataset import Dataset
+from lspi.data.exchange.steps import UnusedRowsWarning
+from lspi.data.oddities import SuspectDataWarning
 from lspi.data.roles import SIDES
 from lspi.data.spaces import choices
+from lspi.data.tables.suffixes import is_table_file, table_format
 from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
@@ -156,7 +161,7 @@ def collect_command(arguments: Namespace) -> Result:
         data = recipe(arguments.env, **kwargs).collect(**options)
     else:
         data = collect(make(arguments.env, **kwargs), **options)
-    data.save(arguments.output)
+    (data.to_table if is_table_file(arguments.output) else data.save)(arguments.output)
     return _saved(_dataset_result(data), arguments)
 
 
@@ -181,22 +186,23 @@ def fit_command(arguments: Namespace) -> Result:
 
 
 def predict_command(arguments: Namespace) -> Result:
-    from lspi.data.exchange.sheets import write_table
-    from lspi.data.exchange.tables import action_columns, read_observations
+    from lspi.data.exchange.to_table import action_columns
+    from lspi.data.tables.files import Dialect, write_table
+    from lspi.data.tables.observed import read_observations
 
     if arguments.output is not None:
         lookup.require_writable(arguments.output, arguments.agent, arguments.states)
+        table_format(arguments.output, writing=True)
     if (agent := lookup.agent_named(arguments.agent)) is None:
         raise ValueError("predict needs a saved agent")
     schema = agent.policy_.schema
-    rows = read_observations(
-        arguments.states, schema.metadata, encoding=arguments.encoding, decimal=arguments.decimal
-    )
+    dialect = Dialect(**_given(arguments, *files.LAYOUT_OPTIONS))
+    rows = read_observations(arguments.states, schema.columns, dialect)
     if rows[0:1].size == math.prod(shape := schema.observation_shape or ()):
         rows = rows.reshape(-1, *shape)
     rng = None if arguments.seed is None else stream(arguments.seed, "player")
     player, agents = agent.policy_.player("max", rng), schema.roles.names("max")
-    columns = {k: v.tolist() for k, v in action_columns(player.predict(rows)[0], agents).items()}
+    columns = {k: v.to_pylist() for k, v in action_columns(player.predict(rows)[0], agents).items()}
     if arguments.output is not None:
         write_table(columns, arguments.output)
         return _saved(Result(f"{len(rows):,} actions", {"rows": len(rows)}), arguments)
@@ -207,11 +213,12 @@ def predict_command(arguments: Namespace) -> Result:
 
 
 def inspect_command(arguments: Namespace) -> Result:
-    found = files.open_any(arguments.dataset, arguments)
-    facts = files.agent_facts(found) if isinstance(found, Agent) else files.dataset_facts(found)
-    return Result(
-        "\n".join(f"{key.replace('_', ' '):<20} {value}" for key, value in facts.items()), facts
-    )
+    with warnings.catch_warnings():  # The result says the same, and more.
+        for category in (UnusedRowsWarning, SuspectDataWarning):
+            warnings.simplefilter("ignore", category)
+        found = files.open_any(arguments.dataset, arguments)
+    facts = files.agent_facts(found) if isinstance(found, Agent) else dataset_facts(found)
+    return Result(as_text(facts), facts)
 
 
 def evaluate_command(arguments: Namespace) -> Result:

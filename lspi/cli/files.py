@@ -4,36 +4,35 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lspi.agents import Agent
+from lspi.cli.inspection import stated_facts
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
+from lspi.data.tables.suffixes import is_table_file
+from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
-_TABLE_OPTIONS = ("observations", "action", "reward", "next_observations", "terminated",
-                  "truncated", "episode", "done_means", "decimal", "encoding")  # fmt: skip
+LAYOUT_OPTIONS = ("encoding", "delimiter", "header_row", "decimal", "time_format", "sheet")
+TABLE_OPTIONS = (
+    *LAYOUT_OPTIONS, "observations", "action", "reward", "next_observations", "terminated",
+    "truncated", "done", "episode", "step", "weight", "action_probability", "done_means",
+    "action_names", "kinds", "max_gap", "skip_incomplete",
+)  # fmt: skip
 
 
 def open_any(path: Path, arguments: Namespace) -> Any:
     """A folder of chunks, a table by its suffix, or else one of our files."""
     if path.is_dir():
         return Chunks(path)
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    is_ours = kind_of(path) is not None
+    if is_ours or (path.suffix.lower() in ("", ".lspi") and not is_table_file(path)):
         return load(path)
-    options = {
-        name: value for name in _TABLE_OPTIONS if (value := getattr(arguments, name)) is not None
-    }
-    if options.get("terminated") == "none":
-        options["terminated"] = False
+    options = {name: getattr(arguments, name) for name in TABLE_OPTIONS}
+    for name in ("terminated", "step", "episode", "next_observations"):
+        options[name] = False if options[name] in ("none", ["none"]) else options[name]
+    options["terminated"] = True if options["terminated"] == "all" else options["terminated"]
+    options["kinds"] = dict(options["kinds"] or ())
     return Dataset.from_table(path, **options)
-
-
-def _plain_metadata(metadata: dict[str, Any]) -> dict[str, Any]:
-    keys = ("env_id", "env_kwargs", "wrappers", "agents", "maximisers", "action_names",
-            "observation_columns", "unused_rows")  # fmt: skip
-    return {key: metadata[key] for key in keys if key in metadata}
 
 
 def agent_facts(agent: Agent) -> dict[str, Any]:
@@ -50,29 +49,4 @@ def agent_facts(agent: Agent) -> dict[str, Any]:
         facts |= {
             key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
         }
-    return facts | _plain_metadata(schema.metadata)
-
-
-def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
-    """A folder is read a chunk at a time, so its episodes are counted by their endings."""
-    totals, low, high = np.zeros(4), np.inf, -np.inf
-    for data in source if isinstance(source, Chunks) else [source]:
-        totals += len(data), data.terminated.sum(), data.truncated.sum(), data.rewards.sum()
-        low, high = min(low, data.rewards.min()), max(high, data.rewards.max())
-    facts = {
-        "kind": type(source).__name__,
-        "transitions": int(totals[0]),
-        **(
-            {"chunks": len(source.paths)}
-            if isinstance(source, Chunks)
-            else {"episodes": data.n_episodes}
-        ),
-        "terminated": int(totals[1]),
-        "truncated": int(totals[2]),
-        "reward": {"least": float(low), "mean": float(totals[3] / totals[0]), "most": float(high)},
-        "observation_shape": list(data.observations.shape[1:]),
-        "action_space": str(data.action_space),
-        "fields": list(data.columns),
-        "gamma": data.metadata.get("gamma"),
-    }
-    return facts | _plain_metadata(data.metadata)
+    return facts | stated_facts(schema.metadata)

@@ -13,6 +13,7 @@ from lspi.data.dataset import Dataset
 from lspi.envs.inspection import describe, is_registered, make
 from lspi.learning.kinds import suitable_agent
 from lspi.recipes import RECIPES, Recipe, recipe
+from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 
 _BASES = {
@@ -90,6 +91,9 @@ def require_writable(output: Path, *inputs: Any) -> None:
         raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")
     if output.exists() and any(Path(each).exists() and output.samefile(each) for each in inputs):
         raise ValueError(f"{output} is also the input, which would be lost: choose another name")
+    is_inside = any(output.resolve().parent == Path(each).resolve() for each in inputs)
+    if is_inside and output.is_file() and kind_of(output) == "Dataset":
+        raise ValueError(f"{output} is one of the input's chunks: choose another name")
 
 
 def require_folder(folder: Path) -> None:
