@@ -11,6 +11,7 @@ from lspi._utils.threads import serial_blas
 from lspi.agents.base import estimator
 from lspi.agents.linear import LinearAgent
 from lspi.data.dataset import Dataset
+from lspi.features.suspects import with_suspects
 from lspi.learning.incremental import Sweeps, UpdateRule
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration
@@ -92,6 +93,8 @@ class IncrementalAgent(LinearAgent):
         policy = policy.with_weights(report.weights) if report.history else policy
         self.policy_, self.gamma_, self.report_ = policy, gamma, report
         if self._selector is Greedy:
-            report.findings = Diagnosis(policy, data, sweeps.tally, gamma)
+            report.findings = with_suspects(
+                Diagnosis(policy, data, sweeps.tally, gamma), data, len(data)
+            )
         report.warn_if_unsettled(capped_is_usual=True)
         return self

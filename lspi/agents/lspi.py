@@ -22,6 +22,7 @@ from lspi.envs.inspection import EnvLike
 from lspi.features.custom import Features
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
+from lspi.features.suspects import with_suspects
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
 from lspi.lstd.iteration import iterate_values
@@ -178,7 +179,8 @@ class LSPI(LeastSquaresAgent):
                 None,
             )
             tally = Tally.of(sample, schema)
-            best.report.findings = Diagnosis(best.policy, sample, tally, gamma, best.condition)
+            diagnosis = Diagnosis(best.policy, sample, tally, gamma, best.condition)
+            best.report.findings = with_suspects(diagnosis, sample, len(sample))
         else:
             with (
                 opened(dataset, client, best.settings.basis) as problem,

@@ -12,6 +12,7 @@ from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix, floats, numb
 from lspi._utils.compiled import kernel
 from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
+from lspi.data.oddities import wild_cells
 from lspi.envs.simulator import Totals
 
 MAX_DENSE_FEATURES = 20_000
@@ -138,6 +139,12 @@ def _moved(points: FloatArray, low: FloatArray, span: FloatArray) -> FloatArray:
     return moved
 
 
+def _tame_range(values: FloatArray) -> tuple[float, float]:
+    if len(wild := wild_cells(values)):
+        values = np.delete(values, wild)
+    return values.min(), values.max()
+
+
 @dataclass(eq=False)
 class BoxBasis(Basis):
     """A basis laid over a box.
@@ -145,7 +152,8 @@ class BoxBasis(Basis):
     Parameters
     ----------
     low, high
-        The box's corners: one number, or one for each dimension. By default the range of the data.
+        The box's corners: one number, or one for each dimension. By default the range of the data,
+        less any wild cells.
     """
 
     low: Any = field(default=None, kw_only=True)
@@ -169,10 +177,15 @@ class BoxBasis(Basis):
     def fit(self, dataset: Dataset) -> Self:
         parts = [as_points(dataset.observations), as_points(dataset.next_observations)]
         ends = {}
-        for name, extreme in (("low", np.min), ("high", np.max)):
-            given = getattr(self, name)
-            if given is None:  # Column by column: NumPy is slow along the long axis of a table.
-                given = [extreme([extreme(p[:, j]) for p in parts]) for j in range(len(parts[0].T))]
+        ranges: list[tuple[float, float]] = []
+        for end, name in enumerate(("low", "high")):
+            if (given := getattr(self, name)) is None:
+                # Column by column: NumPy is slow along the long axis of a table.
+                ranges = ranges or [
+                    _tame_range(np.concatenate(own))
+                    for own in zip(*(p.T for p in parts), strict=True)
+                ]
+                given = [pair[end] for pair in ranges]
             if np.size(given) not in (1, parts[0].shape[1]):
                 raise ValueError(
                     f"{name} has {np.size(given)} numbers, but an observation {parts[0].shape[1]}"

@@ -5,66 +5,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
+from lspi._utils.arrays import Array, FloatArray
 from lspi._utils.checks import check_int, check_number
-from lspi._utils.compiled import kernel
 from lspi._utils.docstrings import documented_like
 from lspi._utils.rows import RowIndex
 from lspi._utils.threads import interruptible
 from lspi.data.dataset import Dataset
-from lspi.features.basis import Basis, as_points
+from lspi.features.basis import Basis
+from lspi.features.scaling import Standardiser
 from lspi.features.smooth import RBF
 from lspi.storage.registry import saved_type
 
 MAX_CENTRES = 5000
 _SAMPLE = 4000
-
-
-@kernel
-def _standardised(
-    points: FloatArray, columns: IntArray, centre: FloatArray, scale: FloatArray
-) -> FloatArray:
-    result = np.empty((len(points), len(columns)))
-    for i in range(len(points)):
-        for j in range(len(columns)):
-            result[i, j] = (points[i, columns[j]] - centre[j]) * scale[j]
-    return result
-
-
-@saved_type
-@dataclass(eq=False)
-class Standardiser:
-    """Keeps the columns that vary and repeat no earlier one, at zero mean and unit spread."""
-
-    columns: Any
-    centre: Any
-    scale: Any
-
-    def __post_init__(self) -> None:
-        self.columns = integers("columns", self.columns)
-        self.centre, self.scale = floats("centre", self.centre), floats("scale", self.scale)
-        shapes = {each.shape for each in (self.columns, self.centre, self.scale)}
-        if shapes != {(self.columns.size,)} or self.columns.min() < 0:
-            raise ValueError("a standardiser needs a centre and a scale for each column")
-        self._needed = int(self.columns.max()) + 1
-
-    @classmethod
-    def of(cls, observations: Array) -> Self:
-        points = as_points(observations)
-        centre, spread = points.mean(axis=0), points.std(axis=0)
-        varying = np.flatnonzero(np.ptp(points, axis=0) > 0)
-        if not len(varying):
-            return cls([0], centre[:1], np.ones(1))
-        unit = (points[:, varying] - centre[varying]) / spread[varying]
-        repeats = np.triu(abs(unit.T @ unit) / len(unit) > 1 - 1e-9, 1).any(axis=0)
-        kept = varying[~repeats]
-        return cls(kept, centre[kept], 1 / spread[kept])
-
-    def apply(self, observations: Array) -> FloatArray:
-        points = as_points(observations)
-        if points.shape[1] < self._needed:
-            raise ValueError(f"observations need {self._needed} numbers, not {points.shape[1]}")
-        return _standardised(points, self.columns, self.centre, self.scale)
 
 
 def spread_out(points: FloatArray, wanted: int, rng: np.random.Generator) -> FloatArray:
@@ -122,7 +75,7 @@ class Kernel(Basis):
         if self.points is not None:
             return self._whitened()
         seen = np.concatenate([dataset.observations, dataset.next_observations])
-        standardiser = Standardiser.of(seen)
+        standardiser = Standardiser.for_data(dataset)
         points = standardiser.apply(seen)
         if self.centres is None:
             points = points[RowIndex(points).groups()[0]]

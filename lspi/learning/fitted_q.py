@@ -9,7 +9,7 @@ from numpy.random import Generator
 from lspi._utils.arrays import FloatArray
 from lspi.data.dataset import Dataset
 from lspi.features.automatic import is_tabular
-from lspi.features.kernel import Standardiser
+from lspi.features.scaling import Standardiser
 from lspi.learning.regressors import regressor_for
 from lspi.learning.report import Iteration, Observer, Report
 from lspi.policies.adapters import next_probabilities
@@ -82,7 +82,7 @@ def fit_regressors(
     schema = data.schema
     tally, taken = Tally.of(data, schema), schema.action_indices(data.actions)
     support = Support.of(tally, gamma, cautious=followed is None)
-    standardiser = Standardiser.of(np.concatenate([data.observations, data.next_observations]))
+    standardiser = Standardiser.for_data(data)
     inputs, queries = map(standardiser.apply, (data.observations, data.next_observations))
     kind, estimator = regressor_for(regressor, is_tabular(data))
     groups = {action: np.flatnonzero(taken == action) for action in np.unique(taken).tolist()}
