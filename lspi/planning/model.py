@@ -21,7 +21,7 @@ from lspi._utils.arrays import (
     floats,
     refuse_rows,
 )
-from lspi._utils.checks import check_number
+from lspi._utils.checks import check_choice, check_number
 from lspi._utils.rows import RowIndex
 from lspi._utils.threads import workers
 from lspi.data.schema import Schema
@@ -73,6 +73,7 @@ class Model:
         start: Any = None,
         action_masks: ArrayLike | None = None,
         episodic: bool = False,
+        layout: str | None = None,
     ) -> Self:
         """A model from its transition probabilities and rewards.
 
@@ -81,7 +82,8 @@ class Model:
         transitions
             (S, A, S), or (S, A, O, S) for a game. If sparse, a row for each entry of `rewards`.
         rewards
-            (S, A), or (S, A, O) for a game.
+            (S, A), or (S, A, O) for a game. An illegal action may have −inf, which in an MDP also
+            masks it.
         gamma
             The discount factor to use when none is given.
         start
@@ -90,14 +92,32 @@ class Model:
             For each state, true where an action is legal. A game's two masks lie side by side.
         episodic
             Let rows sum to less than 1. The rest is the chance of ending.
+        layout
+            "states_first" is as above. "actions_first" is pymdptoolbox's: (A, S, S) transitions or
+            a matrix for each action, with rewards of (S, A), (S,) or (A, S, S). The default is the
+            first, unless the transitions are a list of sparse matrices. If A equals S, nothing in
+            an array tells the two apart.
         """
-        rewards = floats("rewards", rewards).copy()
+        check_choice("layout", layout, [None, "states_first", "actions_first"])
+        if layout == "actions_first" or (layout is None and _are_sparse_matrices(transitions)):
+            transitions, rewards = _states_first(transitions, rewards)
+        barred = np.asarray(rewards, np.float64) == -np.inf
+        rewards = floats("rewards", np.where(barred, 0.0, rewards))
         if rewards.ndim not in (2, 3) or not rewards.size:
             raise ValueError(f"rewards has shape {rewards.shape}; expected (S, A) or (S, A, O)")
         size, *sizes = rewards.shape
         legal = None
         if action_masks is not None:
             legal = flags("action_masks", action_masks).reshape(size, sum(sizes)).copy()
+        if barred.any() and len(sizes) == 1:
+            legal = ~barred if legal is None else legal & ~barred
+        elif barred.any():
+            allowed = True if legal is None else joint_masks(legal, np.array(sizes))
+            if np.any(barred.reshape(size, -1) & allowed):
+                raise ValueError(
+                    "a game's rewards may be −inf only where action_masks bar the move"
+                )
+        if legal is not None:
             for own in np.split(legal, sizes[:-1], axis=1):
                 refuse_rows("action_masks", ~own.any(axis=1), own, "allows no action")
         matrix = _checked_transitions(transitions, rewards.shape, legal, episodic)
@@ -170,9 +190,7 @@ class Model:
         gamma = self.metadata.get("gamma") if gamma is None else gamma
         if gamma is None:
             raise ValueError("the model states no discount factor: pass gamma")
-        if check_number("gamma", gamma, 0, 1) == 1:
-            raise ValueError("gamma must be below 1: the planners' error bounds rest on that")
-        return float(gamma)
+        return check_number("gamma", gamma, 0, 1)
 
     def to_saved(self) -> dict[str, Any]:
         matrix = self.tables.transitions
@@ -194,11 +212,35 @@ class Model:
         return cls(tables, **fields)
 
 
+def _are_sparse_matrices(given: Any) -> bool:
+    is_list = isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object)
+    return is_list and len(given) > 0 and all(map(sparse.issparse, given))
+
+
+def _states_first(transitions: Any, rewards: Any) -> tuple[Matrix, Array]:
+    """From a transition matrix for each action, and rewards in any of pymdptoolbox's forms."""
+    matrices = [sparse.csr_array(each, dtype=np.float64) for each in transitions]
+    size, actions = matrices[0].shape[-1], len(matrices)
+    if wrong := [each.shape for each in matrices if each.shape != (size, size)]:
+        raise ValueError(f"each action's transitions must be {size} × {size}, not {wrong[0]}")
+    if _are_sparse_matrices(rewards) or np.ndim(rewards) == 3:
+        pairs = zip(matrices, rewards, strict=True)
+        rewards = np.column_stack([own.multiply(paid) @ np.ones(size) for own, paid in pairs])
+    elif np.ndim(rewards) == 1:
+        rewards = np.repeat(np.asarray(rewards)[:, None], actions, axis=1)
+    if np.shape(rewards) != (size, actions):
+        raise ValueError(f"rewards has shape {np.shape(rewards)}; expected {(size, actions)}")
+    order = np.arange(size * actions).reshape(actions, size).T.ravel()
+    return sparse.vstack(matrices, format="csr")[order], rewards
+
+
 def _checked_transitions(given: Any, shape: tuple[int, ...], legal: Any, episodic: bool) -> Matrix:
     expected = (math.prod(shape), shape[0]) if sparse.issparse(given) else (*shape, shape[0])
     given = given if sparse.issparse(given) else floats("transitions", given)
     if given.shape != expected:
-        raise ValueError(f"transitions has shape {given.shape}; expected {expected}")
+        is_swapped = given.shape == (shape[1], shape[0], shape[0])
+        advice = ". For (actions, states, states), pass layout='actions_first'" * is_swapped
+        raise ValueError(f"transitions has shape {given.shape}; expected {expected}{advice}")
     matrix = sparse.csr_array(given.reshape(-1, shape[0]), dtype=np.float64, copy=True)
     matrix.check_format(full_check=True)
     sums = matrix @ np.ones(shape[0])

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lspi._utils.arrays import Array, FloatArray, floats
+import numpy as np
+
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.progress import progress_bar
 from lspi.agents import base
@@ -23,6 +25,7 @@ class _OptimalQ(QFunction):
     model: Model
     values: FloatArray
     gamma: float
+    actions: IntArray | None
 
     def __post_init__(self) -> None:
         self.schema = self.model.schema
@@ -32,6 +35,9 @@ class _OptimalQ(QFunction):
         states, tables = self.model.index(observations), self.model.tables
         legal = None if tables.legal is None else tables.legal[states]
         values = tables.q_values(self.values, self.gamma, states).reshape(len(states), -1)
+        if self.actions is not None:
+            chosen = np.arange(values.shape[1]) == self.actions[states, None]
+            return values, chosen if legal is None else 1.0 * chosen + legal
         return values, self.schema.joint_masks(legal) if tables.is_game else legal
 
 
@@ -51,6 +57,8 @@ class _Solved(Agent):
         No value is further than this from the truth.
     iterations
         How many the planner took.
+    actions
+        With no discount, the action in each state. Others of equal value may never end the episode.
     """
 
     model: Model = field(repr=False)
@@ -58,6 +66,7 @@ class _Solved(Agent):
     values: FloatArray = field(repr=False)
     error_bound: float
     iterations: int
+    actions: IntArray | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         model, self.gamma_ = self.model, check_number("gamma", self.gamma, 0, 1)
@@ -67,7 +76,7 @@ class _Solved(Agent):
                 f"values has shape {self.values.shape}, for {model.tables.size} states"
             )
         selector = (Minimax if model.tables.is_game else Greedy)(model.schema)
-        self.policy_ = QPolicy(_OptimalQ(model, self.values, self.gamma_), selector)
+        self.policy_ = QPolicy(_OptimalQ(model, self.values, self.gamma_, self.actions), selector)
         reason = f"the values are within {self.error_bound:.1e}"
         self.report_ = Report("converged", reason, self.iterations, [], self.iterations)
 
@@ -115,6 +124,7 @@ def solve(
     gamma: float | None = None,
     method: str | None = None,
     tol: float = 1e-12,
+    layout: str | None = None,
     progress: bool = False,
 ) -> Plan | GamePlan:
     """The optimal plan for a finite MDP or two-player zero-sum game. It acts like an agent.
@@ -124,16 +134,21 @@ def solve(
     env
         Anything that `Model.of` takes.
     gamma
-        The discount factor, below 1. By default the model's.
+        The discount factor, by default the model's. It may be 1 in an MDP whose episodes end, which
+        is always solved by policy iteration.
     method
         "value_iteration" or "policy_iteration" or, for an MDP, "modified_policy_iteration" or
         "linear_program". The default goes by the model's size and shape.
     tol
         The bound on the error, as a share of the largest value.
+    layout
+        For a pair of arrays, as `Model.from_arrays` takes it.
     progress
         Show a progress bar.
     """
-    model = Model.of(env)
+    if layout is not None and not isinstance(env, tuple):
+        raise ValueError("layout is for a pair of arrays, (transitions, rewards)")
+    model = Model.of(env) if layout is None else Model.from_arrays(*env, layout=layout)
     gamma, is_game = model.discount(gamma), model.tables.is_game
     check_choice(
         "method", method, [None, *(planners.GAME_METHODS if is_game else planners.METHODS)]

@@ -17,6 +17,7 @@ from lspi._utils.arrays import FloatArray, IntArray
 from lspi._utils.threads import interruptible
 from lspi.solvers.bellman import Backup, Tables
 from lspi.solvers.linear_programs import LinearPrograms
+from lspi.solvers.undiscounted import NEARLY_ONE, require_endings, total_reward_plan
 
 _SWEEPS = 40
 """Of the policy's own operator, between backups of modified policy iteration."""
@@ -30,6 +31,8 @@ class Planned(NamedTuple):
     error_bound: float
     """No state's value is further than this from the optimum."""
     iterations: int
+    actions: IntArray | None = None
+    """Without a discount, which of the equally valued actions lead to an ending."""
 
 
 def _is_banded(tables: Tables) -> bool:
@@ -104,6 +107,10 @@ def plan(
     advance: Callable[[int], Any] = lambda done: None,
 ) -> Planned:
     """Iterate until the error is at most `tol` of the largest value, or only rounding is left."""
+    if gamma == 1:
+        require_endings(tables)
+        near = plan(tables, NEARLY_ONE, "policy_iteration", 1e-6, advance=advance).values
+        return Planned(*total_reward_plan(tables, tables.backup(near, NEARLY_ONE).policy, advance))
     method = method or usual_method(tables)
     values = np.zeros(tables.size) if start is None else start
     if method == "linear_program":
