@@ -16,6 +16,8 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +36,8 @@ def _borrowed(names: dict[str, Any]) -> bytes:
 
 
 def _compile(function: Any, **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:  # Compiled code overflows and divides by zero in silence.
+        return np.errstate(all="ignore")(function)
     if borrowed := _borrowed(function.__globals__):
         function.__qualname__ += f"_{sha256(borrowed).hexdigest()[:12]}"
     options |= {"nogil": True, "error_model": "numpy"}
@@ -51,6 +55,13 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A kernel pasted into its callers, which spares a hot loop the cost of passing arrays."""
     return _compile(function, inline="always")
+
+
+def primitive(plain: Callable[..., Any], prefer_literal: bool = False) -> Callable[[Any], Any]:
+    """Marks a function that emits LLVM code. `plain` stands in for it with NUMBA_DISABLE_JIT."""
+    if numba.config.DISABLE_JIT:
+        return lambda emitter: plain
+    return intrinsic(prefer_literal=prefer_literal)
 
 
 def vectorised(function: F) -> F:

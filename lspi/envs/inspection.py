@@ -34,7 +34,12 @@ _NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", 
 def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
     """From either registry."""
     if env_id in pettingzoo.parallel_registry:
-        return pettingzoo.make("parallel", env_id, **{"max_cycles": max_episode_steps} | kwargs)
+        try:
+            return pettingzoo.make("parallel", env_id, **{"max_cycles": max_episode_steps} | kwargs)
+        except TypeError as error:  # Whoever plays the env then keeps the time.
+            if "max_cycles" not in str(error) or max_episode_steps is None:
+                raise
+            return pettingzoo.make("parallel", env_id, **kwargs)
     return gym.make(env_id, max_episode_steps=max_episode_steps, **kwargs)
 
 
@@ -111,7 +116,12 @@ def describe(env: Any) -> dict[str, Any]:
     # An env can be inside SB3's Monitor only if SB3 is loaded, and loading it here would be slow.
     monitor = getattr(sys.modules.get("stable_baselines3.common.monitor"), "Monitor", None)
     harmless = {*_NEUTRAL_WRAPPERS, *WATCHING_WRAPPERS, monitor}
-    changing = [type(each).__name__ for each in wrappers_of(env) if type(each) not in harmless]
+    # `make_vec` puts its own around each copy, out of sight of `wrappers_of`.
+    makers = (
+        [getattr(each, "func", each) for each in spec.kwargs.get("wrappers", ())] if spec else []
+    )
+    kinds = [kind for kind in [*map(type, wrappers_of(env)), *makers] if kind not in harmless]
+    changing = [getattr(kind, "__name__", type(kind).__name__) for kind in kinds]
     if changing:  # The id and arguments alone would then not make this env again.
         metadata["wrappers"] = changing
     if (simulator := _innermost_simulator(env)) and simulator.gamma is not None:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi._utils.compiled import allocation_free, inlined, kernel
+from lspi._utils.compiled import allocation_free, inlined, kernel, primitive
 
 PIECES = "IOTSZJL"
 _PICTURES = ["####", "##/##", "###/.#.", ".##/##.", "##./.##", "#../###", "..#/###"]
@@ -54,12 +53,12 @@ def _fit_table() -> IntArray:
 _FITS = _fit_table()
 
 
-@intrinsic
+@primitive(lambda bits: (int(bits) % 2**64).bit_count())
 def _count(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
-@intrinsic
+@primitive(lambda bits: int(bits).bit_length())
 def _height(typing: Any, bits: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         zeros = builder.ctlz(values[0], context.get_constant(types.boolean, False))

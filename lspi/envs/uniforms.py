@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.random import Generator
+
+from lspi._utils.compiled import primitive
 
 Stream: TypeAlias = tuple[int, int]
 """The addresses of a generator's function and of its state. The caller keeps the generator."""
@@ -20,7 +21,7 @@ def stream_of(rng: Generator) -> Stream:
     return ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0, interface.state_address
 
 
-@intrinsic
+@primitive(lambda stream: ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(stream[0])(stream[1]))
 def uniform(typing: Any, stream: Any) -> Any:
     """What `rng.random()` would give."""
 

@@ -1,7 +1,7 @@
 """`lspi.collect`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from lspi._utils.progress import progress_bar
 from lspi.data.dataset import Dataset
 from lspi.data.roles import SIDES
 from lspi.envs.inspection import EnvLike
-from lspi.episodes.opening import open_source
+from lspi.episodes.matches import fitted_maximisers
+from lspi.episodes.opening import Seating, open_source
 from lspi.episodes.source import Request
 from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.sb3 import has_memory
 from lspi.policies.sides import Match
 from lspi.policies.uniform import Exploring
 
@@ -28,6 +30,7 @@ def collect(
     options: dict[str, Any] | None = None,
     max_episode_steps: int | None = None,
     epsilon: float = 0.0,
+    maximisers: str | Sequence[Any] | None = None,
     progress: bool = False,
 ) -> Dataset:
     """Run a policy and record its transitions, until `episodes` or `steps` is reached.
@@ -53,6 +56,9 @@ def collect(
         any other. -1 lifts it.
     epsilon
         The share of uniformly random moves to mix in.
+    maximisers
+        In a PettingZoo env, the agents on the maximising side. By default those that a recorder
+        around it or the env itself names, and then those that a player was fitted with.
     progress
         Show a progress bar.
     """
@@ -60,8 +66,10 @@ def collect(
         raise ValueError("say how much to collect: pass episodes or steps")
     most_episodes = math.inf if episodes is None else check_int("episodes", episodes)
     most_steps = math.inf if steps is None else check_int("steps", steps)
+    players = list(policy.values()) if isinstance(policy, Mapping) else [policy]
+    seating = Seating(maximisers, fitted_maximisers(players))
     with (
-        open_source(env, max_episode_steps) as source,
+        open_source(env, max_episode_steps, any(map(has_memory, players)), seating) as source,
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
         if isinstance(policy, Mapping):

@@ -1,6 +1,6 @@
 """`lspi.evaluate`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -97,6 +97,7 @@ def evaluate(
     max_episode_steps: int | None = None,
     opponent: PolicyLike = None,
     side: str = "max",
+    maximisers: str | Sequence[Any] | None = None,
     progress: bool = False,
 ) -> Evaluation:
     """Play whole episodes and score them. Success is the last step's `info["is_success"]`.
@@ -114,7 +115,10 @@ def evaluate(
     """
     episodes = check_int("episodes", episodes)
     with (
-        open_match(agent, env, max_episode_steps, opponent, side) as (source, policy),
+        open_match(agent, env, max_episode_steps, opponent, side, False, maximisers) as (
+            source,
+            policy,
+        ),
         progress_bar(progress, "evaluate", "steps") as advance,
     ):
         known = (getattr(agent, "gamma_", None), source.metadata.get("gamma"))

@@ -16,14 +16,16 @@ from lspi.envs.inspection import describe, step_limit
 from lspi.episodes.source import ENDLESS, Outcome, Request, Source, refuse_endless
 from lspi.wrappers.joint import JointView
 from lspi.wrappers.log import flat_mask
-from lspi.wrappers.parallel_recorder import ParallelRecorder
+from lspi.wrappers.parallel_recorder import ParallelRecorder, reward_function_of
 from lspi.wrappers.recorder import Recorder, mask_method
 from lspi.wrappers.vector_recorder import (
     EpisodeCounter,
     VectorRecorder,
     autoreset_mode,
-    batch_masks,
+    mask_reader,
 )
+
+_ONE_START = np.ones(1, np.bool_)
 
 
 class LiveSource(Source):
@@ -58,6 +60,7 @@ class SingleSource(LiveSource):
             observation, info = env.reset(
                 seed=None if episode else request.seed, options=request.options
             )
+            request.policy.begin(_ONE_START)
             age, ended = 0, False
             while not ended and steps < request.steps:
                 if age >= ENDLESS:
@@ -93,16 +96,17 @@ class VectorSource(LiveSource):
             raise ValueError("autoreset passes no options: use autoreset_mode DISABLED, or one env")
         options = request.options or {}
         observations, info = env.reset(seed=request.seed, options=dict(options) or None)
-        masks = batch_masks(info)
+        masks = (masks_of := mask_reader(env))(info)
         episodes = EpisodeCounter(env.num_envs)
         episodes.restart(np.ones(env.num_envs, np.bool_))
         ages = np.zeros(env.num_envs, np.int64)
         steps = 0
         while episodes.current.min() < request.episodes and steps < request.steps:
             refuse_endless(ages.max(), self._limit, request)
+            request.policy.begin(ages == 0)
             actions = request.policy.choose(observations, masks, request.rng)
             observations, rewards, terminated, truncated, info = env.step(actions)
-            masks, ended = batch_masks(info), terminated | truncated
+            masks, ended = masks_of(info), terminated | truncated
             wanted = (episodes.current < request.episodes) & (ages >= 0)
             final = info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
             successes = final["is_success"][wanted] if "is_success" in final else None
@@ -117,16 +121,17 @@ class VectorSource(LiveSource):
             episodes.restart(ended)
             if self._mode is AutoresetMode.DISABLED and ended.any():
                 observations, info = env.reset(options=options | {"reset_mask": ended})
-                if masks is not None and (fresh := batch_masks(info)) is not None:
+                if masks is not None and (fresh := masks_of(info)) is not None:
                     masks[ended] = fresh[ended]
 
 
 class ParallelSource(LiveSource):
-    """`maximisers` holds only if the env does not name its own."""
+    """`is_guess` says that nobody stated `maximisers`, which is safe only in a zero-sum game."""
 
-    def __init__(self, env: Any, limit: int | None, maximisers: Any) -> None:
-        stated = getattr(env.unwrapped, "maximisers", None)
-        self._view = view = JointView(env, stated or maximisers)
+    def __init__(self, env: Any, limit: int | None, maximisers: Any, is_guess: bool) -> None:
+        self._view = view = JointView(env, maximisers)
+        self._is_guess, self._sums = is_guess, {0.0}
+        self._reward = reward_function_of(env)
         self.observation_space, self.action_space = view.observation_space, view.action_space
         self.metadata = describe(env) | {"agents": view.agents, "maximisers": view.maximisers}
         self.env, self.recorder = env, partial(ParallelRecorder, maximisers=view.maximisers)
@@ -139,6 +144,7 @@ class ParallelSource(LiveSource):
             seed = None if episode else request.seed
             observations, infos = env.reset(seed=seed, options=request.options)
             view.require_everyone()
+            request.policy.begin(_ONE_START)
             age, ended = 0, False
             while not ended and steps < request.steps:
                 refuse_endless(age, self._limit, request)
@@ -149,7 +155,18 @@ class ParallelSource(LiveSource):
                 terminated, truncated = view.ending(*flags)
                 ended = terminated or truncated or age + 1 == self._own_limit
                 reward = view.reward(rewards, view.maximisers or view.agents)
+                reward = reward if self._reward is None else float(self._reward(rewards))
+                if self._is_guess:
+                    self._require_fixed_sum(rewards)
                 request.report_steps(1)
                 yield episode, age, reward, ended, terminated, None
                 age, steps = age + 1, steps + 1
             episode += 1
+
+    def _require_fixed_sum(self, rewards: dict[Any, float]) -> None:
+        self._sums.add(round(sum(map(float, rewards.values())), 4))
+        if len(self._sums) > 2:
+            raise ValueError(
+                f"the rewards of {self._view.agents} have no fixed sum, and nothing says whose to "
+                "score: pass maximisers"
+            )

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from pettingzoo import ParallelEnv
+
 from lspi._utils.docstrings import documented_like
 from lspi.envs.inspection import EnvLike
 from lspi.episodes.evaluation import Evaluation, evaluate
+from lspi.episodes.matches import fitted_maximisers
+from lspi.episodes.opening import Seating
 from lspi.policies.adapters import PolicyLike
 
 
@@ -52,6 +56,7 @@ def tournament(
     gamma: float | None = None,
     max_episode_steps: int | None = None,
     side: str = "max",
+    maximisers: str | Sequence[Any] | None = None,
     progress: bool = False,
 ) -> Tournament:
     """Every player as maximiser against every player as minimiser, itself included.
@@ -69,8 +74,10 @@ def tournament(
     if not named:
         raise ValueError("a tournament needs at least one player")
     named = {name: "uniform" if player is None else player for name, player in named.items()}
+    if maximisers is None and isinstance(env, ParallelEnv):  # Every match has the same seats.
+        maximisers = Seating(None, fitted_maximisers(named.values())).maximisers(env)[0]
     match = partial(
         evaluate, env=env, episodes=episodes, seed=seed, options=options, gamma=gamma,
-        max_episode_steps=max_episode_steps, side=side, progress=progress,
+        max_episode_steps=max_episode_steps, side=side, maximisers=maximisers, progress=progress,
     )  # fmt: skip
     return Tournament({(a, b): match(named[a], opponent=named[b]) for a in named for b in named})

@@ -3,10 +3,10 @@
 import numpy as np
 from gymnasium import spaces
 
-from lspi._utils.arrays import FloatArray
+from lspi._utils.arrays import BoolArray, FloatArray
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
-from lspi.data.roles import SIDES, Roles
+from lspi.data.roles import SIDES, Roles, fixed_sum_faults
 from lspi.data.schema import Schema
 from lspi.data.spaces import is_discrete
 from lspi.policies.selectors import Greedy, Minimax, Selector
@@ -56,7 +56,9 @@ def schema_for(user: object, dataset: Dataset, selector: type[Selector] = Greedy
         if players < 2 or (players > 2 and not teams):
             wanted = "two opposed teams" if teams else "two action columns of opposed players"
             raise _refusal(user, wanted, schema)
-        _require_zero_sum((schema := schema.opposed()).roles, dataset.agent_rewards)
+        _require_zero_sum(
+            (schema := schema.opposed()).roles, dataset.agent_rewards, dataset.terminated
+        )
     elif selector is not TeamGreedy:
         require_one_agent(user, schema)
     elif not isinstance(schema.action_space, spaces.MultiDiscrete):
@@ -78,7 +80,7 @@ def require_same_env(user: object, dataset: Dataset, schema: Schema) -> Dataset:
     return dataset
 
 
-def _require_zero_sum(roles: Roles, paid: FloatArray | None) -> None:
+def _require_zero_sum(roles: Roles, paid: FloatArray | None, terminated: BoolArray) -> None:
     if paid is not None:
         first, second = (
             (paid[:, roles.columns(side)] for side in SIDES)
@@ -86,14 +88,15 @@ def _require_zero_sum(roles: Roles, paid: FloatArray | None) -> None:
             else (paid[:, :1], paid[:, 1:])
         )
         # Teams of unequal size may balance in total, or member for member.
-        balances = [
-            np.isclose(total(first, axis=1), -total(second, axis=1), 1e-5, 1e-7 * abs(paid).max())
+        faults = [
+            fixed_sum_faults(total(first, axis=1), total(second, axis=1), terminated)
             for total in (np.mean, np.sum)
         ]
-        if not any(balance.all() for balance in balances):
-            row = balances[0].argmin()
+        if all(rows.any() for rows in faults):
+            row = faults[0].argmax()
             raise ValueError(
-                f"agent_rewards, row {row}: {paid[row]} is not zero-sum. For a team use TeamLSPI. "
+                f"agent_rewards, row {row}: {paid[row]} is not zero-sum, nor is the sum fixed. "
+                "For a team use TeamLSPI. "
                 "To treat the other side as hostile anyway, record with maximisers=... and "
                 "replace(agent_rewards=None)"
             )

@@ -1,15 +1,41 @@
 """One action's Q-function in fitted Q-iteration: its inputs never change, only its targets."""
 
+import inspect
 import warnings
 from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 
-from lspi._utils.arrays import FloatArray
+from lspi._utils.arrays import FloatArray, IntArray
 from lspi.features.custom import seeded_clone
 from lspi.solvers.forests import Forest, leaf_sums, mean_of_leaves
 from lspi.values.scores import NetworkScores
+
+_LEAST_DRAWS = 1000
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    """What its `fit` calls the rows' weights. None if it takes none."""
+    from sklearn.pipeline import Pipeline
+
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return (name := _weight_argument(last)) and f"{step}__{name}"
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
+        return "sample_weight"
+    passes_on = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    if passes_on:
+        return "sample_weight" if inner is None else _weight_argument(inner)
+    return None
+
+
+def _in_proportion(weights: FloatArray) -> IntArray:
+    """Rows repeated as their weights say, for an estimator that takes no weights."""
+    count = max(2 * len(weights), _LEAST_DRAWS)
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
 
 
 class Refitted:
@@ -25,23 +51,25 @@ class Refitted:
         queries: FloatArray,
         seed: int,
     ) -> None:
-        self._estimator, self._inputs, self._queries = (
-            seeded_clone(estimator, seed),
-            inputs,
-            queries,
-        )
-        self._weights = weights
+        self._estimator = seeded_clone(estimator, seed)
+        self._inputs, self._queries, self._weights = inputs, queries, weights
 
-    def _fit(self, targets: FloatArray) -> Any:
+    def _fit(self, estimator: Any, targets: FloatArray) -> Any:
         from sklearn.exceptions import ConvergenceWarning
 
-        options = {} if self._weights is None else {"sample_weight": self._weights}
+        inputs, weights, options = self._inputs, self._weights, {}
+        if weights is not None and (name := _weight_argument(estimator)):
+            options[name] = weights
+        elif weights is not None and np.ptp(weights):
+            rows = _in_proportion(weights)
+            inputs, targets = inputs[rows], targets[rows]
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return self._estimator.fit(self._inputs, targets, **options)
+            return estimator.fit(inputs, targets, **options)
 
     def update(self, targets: FloatArray, number: int) -> FloatArray:
         """Fit iteration `number`, and give the values at the queries. `model` is a new object."""
-        self.model = deepcopy(self._fit(targets))
+        # A fresh copy, since a forest with `warm_start` would keep the trees of older targets.
+        self.model = self._fit(deepcopy(self._estimator), targets)
         return np.ravel(self.model.predict(self._queries))
 
 
@@ -54,7 +82,7 @@ class Trees(Refitted):
     def update(self, targets: FloatArray, number: int) -> FloatArray:
         weights = np.ones(len(targets)) if self._weights is None else self._weights
         if number in (1, 2, 4, 8, 16):
-            self.model = forest = Forest.of(self._fit(targets))
+            self.model = forest = Forest.of(self._fit(self._estimator, targets))
             self._own, self._queried = forest.leaves(self._inputs), forest.leaves(self._queries)
             self._mass = np.maximum(leaf_sums(self._own, weights, len(forest.cuts)), 1e-300)
         values = leaf_sums(self._own, weights * targets, len(self._mass)) / self._mass
@@ -68,7 +96,7 @@ class Network(Refitted):
 
     def update(self, targets: FloatArray, number: int) -> FloatArray:
         centre, spread = targets.mean(), targets.std()
-        fitted = self._fit((targets - centre) / (spread or 1.0))
+        fitted = self._fit(self._estimator, (targets - centre) / (spread or 1.0))
         weights, offsets = deepcopy(fitted.coefs_), deepcopy(fitted.intercepts_)
         weights[-1], offsets[-1] = spread * weights[-1], spread * offsets[-1] + centre
         self.model = NetworkScores(None, weights, offsets, fitted.activation)

@@ -19,6 +19,7 @@ from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
 from lspi.data.spaces import choices, flatten_rows, is_structured
 from lspi.policies.base import Policy, draw, one_hot
+from lspi.policies.sb3 import has_memory, normaliser
 from lspi.policies.uniform import Uniform, batch_size, stacked
 
 _PROBED_ROWS = 256
@@ -153,6 +154,13 @@ class _ClassProbabilities(_Classifier):
 class _Predicting(_Adapter):
     """An SB3 model, or anything else with a `predict` of that form."""
 
+    def _scaled(self, observations: Any) -> Any:
+        return observations if self._normaliser is None else self._normaliser(observations)
+
+    @cached_property
+    def _normaliser(self) -> Callable[[Any], Any] | None:
+        return normaliser(self.policy)
+
     @cached_property
     def _parameters(self) -> set[str]:
         return set(inspect.signature(self.policy.predict).parameters)
@@ -161,8 +169,31 @@ class _Predicting(_Adapter):
         options = {"deterministic": True} | ({} if masks is None else {"action_masks": masks})
         if "kwargs" not in self._parameters:
             options = {name: value for name, value in options.items() if name in self._parameters}
-        answer = self.policy.predict(observations, **options)
+        answer = self.policy.predict(self._scaled(observations), **options)
         return answer[0] if isinstance(answer, tuple) else answer
+
+
+class _Recurrent(_Predicting):
+    """Carries the model's memory from step to step, and clears it where an episode starts."""
+
+    has_memory = True
+    _memory: Any = None
+    _starting: BoolArray | None = None
+
+    def begin(self, starting: BoolArray) -> None:
+        self._starting = starting
+
+    def ask(self, observations: Any, masks: BoolArray | None) -> Any:
+        if self._starting is None:
+            raise ValueError(
+                "a recurrent model acts on whole episodes, not on single rows: it can be given to "
+                "collect and evaluate"
+            )
+        actions, self._memory = self.policy.predict(
+            self._scaled(observations), self._memory, self._starting, deterministic=True
+        )
+        self._starting = np.zeros_like(self._starting)
+        return actions
 
 
 def checked_probabilities(name: str, values: Any) -> FloatArray:
@@ -181,6 +212,8 @@ def adapted(policy: Any, schema: Schema) -> Policy:
         return policy
     if isinstance(policy, Batched):
         return _BatchFunction(policy, schema)
+    if has_memory(policy):
+        return _Recurrent(policy, schema)
     if isinstance(policy, Predicts):
         return (_Classifier if hasattr(policy, "n_features_in_") else _Predicting)(policy, schema)
     owner = getattr(policy, "__self__", None)

@@ -20,6 +20,8 @@ class Policy(ABC):
     """Observations come as a vector env gives them. Masks are true where an action is legal."""
 
     action_space: Space[Any]
+    has_memory = False
+    """Whether it must be shown every observation, and told with `begin` where episodes start."""
 
     @abstractmethod
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
@@ -50,6 +52,16 @@ class Policy(ABC):
         self, simulator: Simulator, states: Array, seeds: IntArray, limit: int, gamma: float
     ) -> Totals | None:
         """Whole episodes in one compiled loop, if there is one for this policy and simulator."""
+        return None
+
+    def begin(self, starting: BoolArray) -> None:
+        """Tells a policy with a memory which of the next batch's rows start an episode.
+
+        Parameters
+        ----------
+        starting
+            True for each such row.
+        """
         return None
 
     def suited_to(self, schema: Schema) -> "Policy":

@@ -19,7 +19,10 @@ class _OwnMasks(SidePolicy):
 
     def __init__(self, policy: Policy, roles: Roles, side: str) -> None:
         self._policy, self._own, self.side = policy, roles.mask_columns(side), side
-        self.action_space = roles.space(side)
+        self.action_space, self.has_memory = roles.space(side), policy.has_memory
+
+    def begin(self, starting: BoolArray) -> None:
+        self._policy.begin(starting)
 
     def _masks(self, masks: BoolArray | None) -> BoolArray | None:
         return None if masks is None else masks[..., self._own]
@@ -54,6 +57,11 @@ class Match(Policy):
     def __init__(self, players: Mapping[str, PolicyLike], schema: Schema) -> None:
         self._schema, self.action_space = schema, schema.action_space
         self.sides = {side: side_policy(players[side], schema, side) for side in sorted(players)}
+        self.has_memory = any(policy.has_memory for policy in self.sides.values())
+
+    def begin(self, starting: BoolArray) -> None:
+        for policy in self.sides.values():
+            policy.begin(starting)
 
     def _joined(self, parts: list[Any], rows: int) -> Array:
         joint = np.empty((rows, len(self._schema.action_counts)), np.result_type(*parts))

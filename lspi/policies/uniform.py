@@ -83,7 +83,10 @@ class Exploring(Policy):
         if is_structured(action_space):
             raise ValueError(f"epsilon needs actions that fit an array, not {action_space}")
         self._policy, self._uniform, self._epsilon = policy, Uniform(action_space), epsilon
-        self.action_space = action_space
+        self.action_space, self.has_memory = action_space, policy.has_memory
+
+    def begin(self, starting: BoolArray) -> None:
+        self._policy.begin(starting)
 
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
         actions = np.array(self._policy.choose(observations, masks, rng))
@@ -93,6 +96,8 @@ class Exploring(Policy):
 
     def choose_one(self, observation: Any, mask: BoolArray | None, rng: Generator) -> Any:
         chooser = self._uniform if rng.random() < self._epsilon else self._policy
+        if self.has_memory and chooser is self._uniform:
+            self._policy.choose_one(observation, mask, rng)
         return chooser.choose_one(observation, mask, rng)
 
     def probabilities(

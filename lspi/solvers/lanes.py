@@ -6,13 +6,18 @@ together first. These operations are plain LLVM, so they compile on any processo
 
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import types
+from llvmlite import ir
+from numba import config, types
 from numba.core.cgutils import get_or_insert_function, pack_array, unpack_tuple
-from numba.extending import intrinsic, models, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import models, register_model
+
+from lspi._utils.compiled import primitive
 
 NARROW = 8
-WIDE = 24 if "+avx512f" in binding.get_host_cpu_features().flatten() else NARROW
+# Cached kernels hold WIDE, so it must follow what Numba compiles for and keys its cache by.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE = 24 if "+avx512f" in _FEATURES else NARROW
 """Five values this wide fit the processor's registers, with room for one more."""
 _VECTOR = ir.VectorType(ir.DoubleType(), NARROW)
 
@@ -43,7 +48,7 @@ def _products(builder: Any, factor: Any, lanes: Any) -> list[Any]:
     return [builder.fmul(spread, v, flags=["contract"]) for v in unpack_tuple(builder, lanes)]
 
 
-@intrinsic(prefer_literal=True)
+@primitive(lambda array, index, count: array.flat[index : index + count], prefer_literal=True)
 def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     """`array.flat[index : index + count]`, for a constant `count`."""
     lanes = Lanes(count.literal_value)
@@ -55,7 +60,7 @@ def load(typing: Any, array: Any, index: Any, count: Any) -> Any:
     return lanes(array, types.intp, count), build
 
 
-@intrinsic
+@primitive(lambda array, index, lanes: array.put(range(index, index + len(lanes)), lanes))
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         addresses = _addresses(context, builder, array, values[0], values[1], lanes.parts)
@@ -65,7 +70,7 @@ def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, lanes), build
 
 
-@intrinsic
+@primitive(lambda factor, lanes: factor * lanes)
 def times(typing: Any, factor: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return pack_array(builder, _products(builder, *values))
@@ -73,7 +78,7 @@ def times(typing: Any, factor: Any, lanes: Any) -> Any:
     return lanes(types.float64, lanes), build
 
 
-@intrinsic
+@primitive(lambda total, factor, lanes: total + factor * lanes)
 def add_times(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """total + factor · lanes."""
 
@@ -84,7 +89,7 @@ def add_times(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
     return lanes(lanes, types.float64, lanes), build
 
 
-@intrinsic
+@primitive(lambda array, index: None)
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start fetching `array.flat[index]` into the second-level cache."""
 

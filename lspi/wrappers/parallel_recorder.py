@@ -10,6 +10,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from lspi._utils.arrays import Array
+from lspi.data.roles import fixed_sum_faults
 from lspi.data.spaces import is_structured
 from lspi.envs.inspection import describe, wrappers_of
 from lspi.wrappers.joint import JointView
@@ -24,12 +25,11 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _are_opposed(paid: Array, terminated: Array) -> bool:
-    """Whether two agents share out a fixed sum: at each step, or as the prize at the end."""
-    if np.allclose(paid[:, 0], -paid[:, 1], rtol=1e-6, atol=0):
-        return True
-    shared = paid if paid[~terminated].any() else paid[terminated]
-    is_fixed = np.ptp(shared.sum(axis=1)) <= 1e-6 * abs(shared).max()
-    return bool(is_fixed and np.ptp(shared[:, 0]) > 1e-3 * abs(shared).max())
+    """Whether one's gain is the other's loss. Rewards that never vary show no such thing."""
+    first, second = paid.T
+    if fixed_sum_faults(first, second, terminated).any():
+        return False
+    return bool(np.allclose(first, -second) or np.ptp(first[paid.any(axis=1)]) > 0)
 
 
 def reward_function_of(env: Any) -> Callable[[dict[Any, float]], float] | None:
@@ -48,8 +48,8 @@ class ParallelRecorder(Recording, BaseParallelWrapper[Any, Any, Any]):
     env
         The PettingZoo parallel env to record.
     maximisers
-        The agents on the maximising side. Unless this or the env says, two agents whose rewards have
-        a fixed sum are opponents, the first maximising, and any others are a team.
+        The agents on the maximising side. Unless this or the env says, two agents whose rewards
+        have a fixed sum are opponents, the first maximising, and any others are a team.
     reward
         Turns the dict of all agents' rewards into one. The default is the maximisers' mean.
     folder

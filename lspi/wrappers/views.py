@@ -87,6 +87,8 @@ class _SideEnv(gym.Env[Any, Any]):
     def simulator(self) -> Simulator | None:
         """The same view in batches, if the env is one of ours."""
         game = simulator_of(self.parallel_env)
+        if self._opponent is not None and self._opponent.has_memory:
+            return None
         return game and _SideSimulator(game, self)
 
     @property
@@ -113,6 +115,8 @@ class _SideEnv(gym.Env[Any, Any]):
         inner_seed = None if seed is None else int(self.np_random.integers(2**31))
         observations, infos = self.parallel_env.reset(seed=inner_seed, options=options)
         self._view.require_everyone()
+        if self._opponent is not None:
+            self._opponent.begin(np.ones(1, np.bool_))
         return self._look(observations, infos)
 
     @by_simulator

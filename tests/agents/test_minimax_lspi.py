@@ -137,8 +137,9 @@ def test_unseen_pairs_tempt_neither_side(table, sign):
 
 
 def test_data_of_the_wrong_kind_is_refused():
-    general = lspi.collect(Repeated(SKEWED, bonus=1), episodes=3, seed=0)
-    with pytest.raises(ValueError, match=r"row 0.*not zero-sum"):
+    data = lspi.collect(Repeated(SKEWED), episodes=3, seed=0)
+    general = data.replace(agent_rewards=data.agent_rewards + np.eye(len(data), 2, -4))
+    with pytest.raises(ValueError, match=r"row 4.*not zero-sum"):
         MinimaxLSPI(gamma=0.9).fit(general)
     with pytest.raises(ValueError, match="use MinimaxLSPI"):
         LSPI(gamma=0.9).fit(lspi.collect(Repeated(SKEWED), episodes=3, seed=0))
