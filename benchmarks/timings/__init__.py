@@ -12,6 +12,7 @@ from benchmarks.timings import (
     rollouts,
     sizes,
     startup,
+    tables,
     teams,
 )
 
@@ -26,6 +27,7 @@ GROUPS = [
     fits.whole_fits,
     own_data.own_data,
     data.data_in,
+    tables.exports,
     data.from_disk,
     data.cluster,
     envs.stepping,

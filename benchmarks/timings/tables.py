@@ -15,7 +15,7 @@ from benchmarks.timing import Row, best_times, duration
 ROWS, STEPS = 1_000_000, 100
 COLUMNS = {"episode": "machine", "step": "at", "terminated": "scrapped"}
 _PEAK = f"""
-import pathlib, re, sys, lspi, lspi.data.exchange.tables
+import pathlib, re, sys, lspi, lspi.data.exchange.from_table
 def kilobytes(key):
     return int(re.search(key + r":\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 read, before = lspi.Dataset.from_table, kilobytes("VmRSS")

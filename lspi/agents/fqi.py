@@ -16,7 +16,6 @@ from lspi.features.automatic import default_basis, is_tabular, usual_centres
 from lspi.features.custom import Features, as_basis
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
-from lspi.features.suspects import with_suspects
 from lspi.learning.fitted_q import fit_regressors
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Observer, Report
@@ -113,8 +112,7 @@ class FQI(Agent):
         fit = self._fit_linear if self._is_linear or is_table else self._fit_regressors
         with serial_blas, progress_bar(progress, "fit", "iterations") as advance:
             fitted, report, condition = fit(dataset, gamma, policy, lambda _: advance(1))
-        diagnosis = Diagnosis(fitted, dataset, Tally.of(dataset, schema), gamma, condition)
-        report.findings = with_suspects(diagnosis, dataset, len(dataset))
+        report.findings = Diagnosis(fitted, dataset, Tally.of(dataset, schema), gamma, condition)
         self.policy_, self.gamma_, self.report_ = fitted, gamma, report
         report.warn_if_unsettled(
             capped_is_usual=self.max_iterations is not None or not self._is_linear

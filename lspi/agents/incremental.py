@@ -11,7 +11,6 @@ from lspi._utils.threads import serial_blas
 from lspi.agents.base import estimator
 from lspi.agents.linear import LinearAgent
 from lspi.data.dataset import Dataset
-from lspi.features.suspects import with_suspects
 from lspi.learning.incremental import Sweeps, UpdateRule
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration
@@ -93,8 +92,6 @@ class IncrementalAgent(LinearAgent):
         policy = policy.with_weights(report.weights) if report.history else policy
         self.policy_, self.gamma_, self.report_ = policy, gamma, report
         if self._selector is Greedy:
-            report.findings = with_suspects(
-                Diagnosis(policy, data, sweeps.tally, gamma), data, len(data)
-            )
+            report.findings = Diagnosis(policy, data, sweeps.tally, gamma)
         report.warn_if_unsettled(capped_is_usual=True)
         return self

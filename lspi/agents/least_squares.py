@@ -20,7 +20,6 @@ from lspi.envs.inspection import EnvLike, recorded_env
 from lspi.episodes.outcomes import exact_transitions
 from lspi.features.automatic import is_tabular
 from lspi.features.basis import Basis
-from lspi.features.suspects import with_suspects
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
 from lspi.lstd.choosers import following
@@ -149,9 +148,9 @@ class LeastSquaresAgent(LinearAgent):
         self.policy_ = policy = problem.policy.with_weights(report.weights)
         self.gamma_, self.report_, self.reference_ = problem.gamma, report, problem.reference
         if self._selector is Greedy:
-            data, tally = problem.data, problem.tally
-            diagnosis = Diagnosis(policy, data, tally, problem.gamma, problem.condition)
-            report.findings = with_suspects(diagnosis, data, tally.rows)
+            report.findings = Diagnosis(
+                policy, problem.data, problem.tally, problem.gamma, problem.condition
+            )
 
     def fit(
         self,

@@ -22,7 +22,6 @@ from lspi.envs.inspection import EnvLike
 from lspi.features.custom import Features
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
-from lspi.features.suspects import with_suspects
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
 from lspi.lstd.iteration import iterate_values
@@ -179,8 +178,7 @@ class LSPI(LeastSquaresAgent):
                 None,
             )
             tally = Tally.of(sample, schema)
-            diagnosis = Diagnosis(best.policy, sample, tally, gamma, best.condition)
-            best.report.findings = with_suspects(diagnosis, sample, len(sample))
+            best.report.findings = Diagnosis(best.policy, sample, tally, gamma, best.condition)
         else:
             with (
                 opened(dataset, client, best.settings.basis) as problem,
