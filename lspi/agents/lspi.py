@@ -22,6 +22,7 @@ from lspi.envs.inspection import EnvLike
 from lspi.features.custom import Features
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
+from lspi.features.scaling import without_wild_rows
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
 from lspi.lstd.iteration import iterate_values
@@ -164,7 +165,7 @@ class LSPI(LeastSquaresAgent):
         gamma = schema.discount(self.gamma)
         search, best = search_kernels(
             partial(opened, sample, None),
-            sample,
+            without_wild_rows(sample),
             self.max_iterations,
             self.tol,
             self.seed or 0,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 
@@ -22,22 +23,22 @@ def evenly(values: Array) -> Array:
     return values[:: len(values) // _SAMPLE + 1]
 
 
+def quantiles(values: Array, shares: ArrayLike) -> FloatArray:
+    """The cells at those shares of a sample's order. NumPy's own takes many times as long."""
+    ordered = np.sort(evenly(values))
+    return ordered[np.multiply(shares, len(ordered) - 1).astype(np.int64)].astype(np.float64)
+
+
 def usual_range(values: Array) -> tuple[float, float]:
     """Cells outside it are wild: they lie many times further out than nine in ten are spread."""
     if len(values) >= LEAST_ROWS:
-        low, high = np.quantile(evenly(values).astype(np.float64), [0.05, 0.95])
+        low, high = quantiles(values, [0.05, 0.95])
         if margin := _WILD_SPANS * (high - low):
             return low - margin, high + margin
     return -np.inf, np.inf
 
 
 def wild_cells(values: Array) -> IntArray:
-    few = np.sort(values[:: len(values) // 64 + 1]) * 1.0
-    if len(values) < LEAST_ROWS or (
-        float(values.max()) - float(values.min())
-        <= _WILD_SPANS * (few[3 * len(few) // 4] - few[len(few) // 4])
-    ):
-        return np.empty(0, np.int64)  # The usual case, settled without the cost of quantiles.
     low, high = usual_range(values)
     return np.flatnonzero((values < low) | (values > high))
 
@@ -46,15 +47,14 @@ def is_skewed(values: Array) -> bool:
     """Whether most cells crowd at one end of the range, even if the wild ones are set aside."""
     if len(values) < LEAST_ROWS:
         return False
-    low, middle, high = np.quantile(evenly(values).astype(np.float64), [0.1, 0.5, 0.9])
+    least, low, middle, high, most = quantiles(values, [0.02, 0.1, 0.5, 0.9, 0.98])
     short, long = sorted([middle - low, high - middle])
-    tail = np.quantile(abs(evenly(values) - middle), 0.98)
-    return bool(0 < 8 * short < long and tail > 3 * long)
+    return bool(0 < 8 * short < long and max(middle - least, most - middle) > 3 * long)
 
 
 def size_classes(values: Array, count: int) -> IntArray:
     """Each value's class, of that many with equally many rows."""
-    edges = np.quantile(evenly(values).astype(np.float64), np.arange(1, count) / count)
+    edges = quantiles(values, np.arange(1, count) / count)
     return np.searchsorted(edges, values)
 
 
@@ -111,9 +111,9 @@ def may_count(values: Array) -> bool:
     seldom goes both up and down within one, or else is whole and never repeats."""
     head = values[: 4 * LEAST_ROWS].astype(np.float64)
     rises, falls = np.count_nonzero(np.diff(head) > 0), np.count_nonzero(np.diff(head) < 0)
-    is_serial = not (head % 1).any() and len(np.unique(head)) == len(head)
+    is_serial = np.array_equal(head, np.rint(head)) and np.diff(np.sort(head)).all()
     is_steady = bool(2 * min(rises, falls) <= max(rises, falls))
-    return len(values) >= LEAST_ROWS and (is_serial or is_steady)
+    return len(values) >= LEAST_ROWS and bool(is_serial or is_steady)
 
 
 def counts_up(values: Array, episodes: IntArray) -> bool:

@@ -12,7 +12,7 @@ from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix, floats, numb
 from lspi._utils.compiled import kernel
 from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
-from lspi.data.oddities import wild_cells
+from lspi.data.oddities import usual_range
 from lspi.envs.simulator import Totals
 
 MAX_DENSE_FEATURES = 20_000
@@ -140,8 +140,11 @@ def _moved(points: FloatArray, low: FloatArray, span: FloatArray) -> FloatArray:
 
 
 def _tame_range(values: FloatArray) -> tuple[float, float]:
-    if len(wild := wild_cells(values)):
-        values = np.delete(values, wild)
+    low, high = usual_range(values)
+    least, most = values.min(), values.max()
+    if low <= least and most <= high:
+        return least, most
+    values = values[(values >= low) & (values <= high)]
     return values.min(), values.max()
 
 

@@ -34,16 +34,14 @@ def _standardised(
 def _warp(values: FloatArray) -> FloatArray | None:
     """The two rows of a rising broken line that tames the column. None if it needs none.
 
-    Wild cells are moved to the edge of the others. A skewed column becomes its normal scores.
+    A skewed column becomes its normal scores. Wild cells stay far from the others, where they
+    teach nothing false: at the others' edge, one would pass for a real extreme.
     """
     if oddities.is_skewed(values):
-        knots, place = np.unique(
-            np.quantile(oddities.evenly(values), ndtr(_SCORES)), return_inverse=True
-        )
+        knots, place = np.unique(oddities.quantiles(values, ndtr(_SCORES)), return_inverse=True)
         return np.array([knots, np.bincount(place, _SCORES) / np.bincount(place)])
-    if len(wild := oddities.wild_cells(values)):
-        others = np.delete(values, wild)
-        return np.array([[others.min(), others.max()]] * 2)
+    if len(oddities.wild_cells(values)):
+        return np.array([oddities.usual_range(values)] * 2)
     return None
 
 
@@ -86,6 +84,16 @@ def clocks_in(dataset: Dataset) -> list[int]:
         if oddities.counts_up(flat[:, place], episodes)
         and not outcomes.depend_on_size(flat[:, place])
     ]
+
+
+def without_wild_rows(dataset: Dataset) -> Dataset:
+    """For judging candidates: one faulty reading would ruin a model of the dynamics."""
+    tame = np.ones(len(dataset), np.bool_)
+    for seen in (dataset.observations, dataset.next_observations):
+        for values in seen.reshape(len(dataset), -1).T:
+            if len(wild := oddities.wild_cells(values)) and not oddities.is_skewed(values):
+                tame[wild] = False
+    return dataset if tame.all() or tame.mean() < 0.5 else dataset[tame]
 
 
 @saved_type
@@ -133,8 +141,15 @@ class Standardiser:
         warps = [(column, warp) for column, warp in found if warp is not None]
         points = _warped(points, warps)
         centre, spread = points.mean(axis=0), points.std(axis=0)
-        unit = (points[:, varying] - centre[varying]) / spread[varying]
-        repeats = np.triu(abs(unit.T @ unit) / len(unit) > 1 - 1e-9, 1).any(axis=0)
+        for column, (knots, _) in warps:
+            if len(knots) == 2:
+                tame = points[
+                    (knots[0] < points[:, column]) & (points[:, column] < knots[1]), column
+                ]
+                centre[column], spread[column] = tame.mean(), tame.std()
+        repeats = np.triu(abs(np.atleast_2d(np.corrcoef(points[:, varying].T))) > 1 - 1e-9, 1).any(
+            axis=0
+        )
         kept = varying[~repeats]
         warps = [(column, warp) for column, warp in warps if column in kept]
         return cls(kept, centre[kept], 1 / spread[kept], warps, list(clocks))

@@ -1,13 +1,13 @@
 """What a diagnosis says of the observed columns themselves."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 import numpy as np
 
 from lspi._utils.arrays import Array, IntArray
 from lspi._utils.compiled import kernel
 from lspi.data import oddities
+from lspi.data.columns import REQUIRED
 from lspi.data.dataset import Dataset
 from lspi.features.scaling import clocks_in
 
@@ -27,27 +27,26 @@ def _extreme_rows(values: Array) -> IntArray:
     return rows
 
 
-class _SuspectColumns:
+class SuspectColumns:
     """Keeps a few rows in place of the dataset, so that the work can wait until it is asked for."""
 
     def __init__(self, data: Dataset, is_whole: bool) -> None:
         self._is_whole = is_whole
-        self._data, self._notes = None, data.reading.notes if data.reading else []
+        self._notes, self._head = data.reading.notes if data.reading else [], None
         if data.reading is None and len(data) >= oddities.LEAST_ROWS:
             flat = np.ascontiguousarray(data.observations.reshape(len(data), -1), np.float64)
             self._extremes = _extreme_rows(flat)
-            self._extreme_cells = np.take_along_axis(flat, self._extremes, axis=0)
-            self._sample = flat[:: len(data) // _ROWS + 1].copy()
-            head = {name: values[:_ROWS].copy() for name, values in data.columns.items()}
-            self._data = data._unchecked(head)
+            self._extreme_cells = flat[self._extremes, np.arange(flat.shape[1])]
+            self._sample, self._schema = flat[:: len(data) // _ROWS + 1].copy(), data.schema
+            self._head = {name: getattr(data, name)[:_ROWS].copy() for name in REQUIRED}
 
     def __iter__(self) -> Iterator[str]:
         yield from self._notes
-        if self._data is None:
+        if self._head is None:
             return
-        columns = self._data.schema.columns or ()
+        columns = self._schema.columns or ()
         names = [repr(name) for column in columns for name in column.position_names]
-        clocks = clocks_in(self._data)
+        clocks = clocks_in(Dataset(**self._head, action_space=self._schema.action_space))
         for place, values in enumerate(self._sample.T):
             column = f"Column {names[place] if names else place} of the observations"
             low, high = oddities.usual_range(values)
@@ -69,14 +68,3 @@ class _SuspectColumns:
                     f"{column} has values far from the rest, such as {cells[worst]:g}{where}. "
                     "If that is a faulty reading, correct it or drop the row."
                 )
-
-
-def _findings(suspects: _SuspectColumns, diagnosis: Callable[[], list[str]]) -> list[str]:
-    return [*suspects, *diagnosis()]
-
-
-def with_suspects(
-    diagnosis: Callable[[], list[str]], data: Dataset, rows: int
-) -> Callable[[], list[str]]:
-    """The diagnosis, led by any suspect columns. `data` may be a sample of that many rows."""
-    return partial(_findings, _SuspectColumns(data, len(data) == rows), diagnosis)

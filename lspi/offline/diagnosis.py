@@ -8,6 +8,7 @@ import numpy as np
 from lspi.data.dataset import Dataset
 from lspi.features.kernel import Standardiser
 from lspi.features.smooth import RBF, RBFGrid
+from lspi.features.suspects import SuspectColumns
 from lspi.policies.q_policy import QPolicy
 from lspi.values.q_functions import LinearQ
 from lspi.values.support import Tally
@@ -40,9 +41,11 @@ class Diagnosis:
         self._seen, self._taken = data.observations[rows].copy(), data.actions[rows].copy()
         self._masks = None if data.action_masks is None else data.action_masks[rows].copy()
         self._policy, self._tally, self._gamma, self._condition = policy, tally, gamma, condition
+        self._suspects = SuspectColumns(data, is_whole=len(data) == tally.rows)
 
     def __call__(self) -> list[str]:
         return [
+            *self._suspects,
             *self._coverage(),
             *self._signal(),
             *self._features(),

@@ -17,7 +17,7 @@ from lspi.features.relevance import idle_columns
 from lspi.features.scaling import Standardiser
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
-DATA = lspi.collect(PENDULUM, steps=1700, seed=0)
+DATA = lspi.collect(PENDULUM, steps=1700, seed=4)
 SPREAD, ROWS = DATA.observations.std(axis=0), np.arange(len(DATA))
 
 

@@ -148,7 +148,7 @@ def _number(observed: Observed, cells: Array, evidence: Evidence) -> tuple[Colum
     filled = cells[~missing] if missing.any() else cells
     later = observed.later
     lacks_later = isinstance(later, np.ndarray) and np.isnan(later[evidence.going]).any()
-    middle = np.quantile(oddities.evenly(filled) * 1.0, 0.5, method="lower") if len(filled) else 0
+    middle = oddities.quantiles(filled, 0.5) if len(filled) else 0
     marks = bool(lacks_later or (0 < len(filled) < len(cells)))
     column = Column(observed.name, observed.kind, fill=float(middle), marks_missing=marks)
     if observed.is_stated or observed.kind == "flag":
