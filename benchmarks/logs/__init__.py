@@ -1,0 +1,8 @@
+"""Tasks whose logs are written by controllers, and policies whose true returns are known."""
+
+from benchmarks.logs import control, held_out, operations, tables
+
+TUNED_ON = [*control.TASKS, *operations.TASKS]
+TABLES = tables.TASKS
+HELD_OUT = held_out.TASKS
+TASKS = {task.name: task for task in (*TUNED_ON, *TABLES, *HELD_OUT)}
