@@ -20,6 +20,9 @@ from .episodes.evaluation import evaluate as evaluate
 from .episodes.outcomes import exact_transitions as exact_transitions
 from .episodes.rollouts import RolloutPolicy as RolloutPolicy
 from .episodes.tournaments import tournament as tournament
+from .offline.assessment import Assessment as Assessment
+from .offline.assessment import Assessor as Assessor
+from .offline.assessment import assess as assess
 from .offline.estimation import CoverageWarning as CoverageWarning
 from .offline.estimation import estimate_value as estimate_value
 from .offline.search import Search as Search

@@ -23,10 +23,6 @@ class Controller:
     actions: int
     epsilon: float = 0.0
 
-    @property
-    def classes_(self) -> IntArray:
-        return np.arange(self.actions)
-
     def predict_proba(self, observations: Array) -> FloatArray:
         answers = self.rule(observations)
         if answers.ndim == 1:

@@ -18,7 +18,8 @@ from lspi.learning.report import Observer, Report, unobserved
 from lspi.lstd.choosers import greedy
 from lspi.lstd.iteration import iterate_policies, iterate_values
 from lspi.lstd.problem import Problem
-from lspi.offline.search import Search, search
+from lspi.offline.quick_models import METHOD, model_scores
+from lspi.offline.search import Search, ranked
 from lspi.policies.q_policy import LinearQPolicy
 
 WIDTHS = (2.0, 1.4, 1.0, 0.7)
@@ -103,5 +104,7 @@ def search_kernels(
                         found.append(KernelCandidate(each, policy, report, problem.condition))
                     advance(1)
     settings, policies, reports, _ = map(list, zip(*found, strict=True))
-    scored = search(policies, list(map(str, settings)), reports, dataset, problem.gamma, seed)
+    with serial_blas:
+        scores = model_scores(policies, dataset, problem.gamma, seed)
+    scored = ranked(policies, list(map(str, settings)), reports, scores, METHOD)
     return scored, found[scored.best_index]

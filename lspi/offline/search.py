@@ -1,5 +1,6 @@
 """Candidates, and how they scored."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,17 +10,13 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import FloatArray
-from lspi._utils.threads import serial_blas
 from lspi.data.dataset import Dataset
-from lspi.learning.kinds import schema_for
 from lspi.learning.report import ConvergenceWarning, Report
-from lspi.offline.learned_model import model_scores
-from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.offline.assessment import assessed, discount_of, estimators_for
+from lspi.policies.adapters import PolicyLike
 from lspi.storage.registry import saved_type
 
-_METHOD = (
-    "half the mean return and half that of the worst quarter, on a model learned from the data"
-)
+_METHOD = "the assessed value, a third of the way to its interval's low end"
 
 
 @saved_type
@@ -65,25 +62,20 @@ class Search:
         return {"names": self.names, "scores": self.scores, "method": self.method}
 
 
-def search(
-    candidates: list[Any],
-    names: list[str],
-    reports: Sequence[Report | None],
-    dataset: Dataset,
-    gamma: float,
-    seed: int,
-) -> Search:
-    policies = [as_policy(each, dataset.schema) for each in candidates]
-    with serial_blas:
-        scores = model_scores(policies, dataset, gamma, np.random.default_rng(seed))
-    scores[[report is not None and report.status == "diverged" for report in reports]] = -np.inf
-    return Search(names, scores, _METHOD, candidates)
+def ranked(
+    candidates: list[Any], names: list[str], reports: Sequence[Report | None], scores: FloatArray,
+    method: str,
+) -> Search:  # fmt: skip
+    diverged = [report is not None and report.status == "diverged" for report in reports]
+    return Search(names, np.where(diverged, -np.inf, scores), method, candidates)
 
 
 def select(
     candidates: Sequence[PolicyLike], dataset: Dataset, *, gamma: float | None = None, seed: int = 0
 ) -> Search:
-    """The agent or policy that earns most on a model learned from the data.
+    """The agent or policy that `assess` rates highest, allowing for what is uncertain about it.
+
+    The horizon is unlimited. The candidates may have been fitted on the same data.
 
     Parameters
     ----------
@@ -94,20 +86,20 @@ def select(
     gamma
         The discount factor: by default the first candidate's, and then the dataset's.
     seed
-        For the model and its episodes.
+        For the models and their episodes.
     """
     if not len(candidates):
         raise ValueError("there are no candidates to select from")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = [fitted_on(each, dataset) for each in candidates]
-    gamma = getattr(fitted[0], "gamma_", None) if gamma is None else gamma
-    gamma = schema_for("select", dataset).discount(gamma)
+    estimators = estimators_for("select", dataset, discount_of(fitted[0], gamma), math.inf, seed)
+    scores = np.array([assessed(each, estimators)[0].score for each in fitted])
     names = [
         f"{number}: {each if isinstance(each, str) else type(each).__name__}"
         for number, each in enumerate(fitted)
     ]
     reports = [getattr(each, "report_", None) for each in fitted]
-    return search(fitted, names, reports, dataset, gamma, seed)
+    return ranked(fitted, names, reports, scores, _METHOD)
 
 
 @singledispatch

@@ -1,0 +1,102 @@
+"""Whether the log holds anything like a given observation and action."""
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial import KDTree
+
+from lspi._utils.arrays import BoolArray, FloatArray, IntArray
+from lspi.features.basis import as_points
+from lspi.offline.behaviour import Behaviour
+from lspi.offline.columns import Encoder
+from lspi.offline.learned_model import Step
+from lspi.offline.log import Log
+
+_MOST_ROWS, _PROBES, _STRETCHES, _NEIGHBOURS = 50_000, 2000, 10, 20
+_REACH = 1.5
+"""Times the distance within which 99% of new logged rows have a neighbour."""
+_LEAST_RADIUS = 1.0
+"""Standard deviations. In a dense log a model bridges far more than the gaps between rows."""
+_CHECKS_PER_DOUBLING = 8
+"""The distance to the log is measured at ever longer intervals, since later steps count less."""
+_FEWEST_ROWS = 10
+"""An action is untried where its probability would not give this many rows in the whole log."""
+
+
+class Coverage:
+    """A step is covered if the logger might have taken its action, and the log has been near.
+
+    "Near" is measured in the standardised columns that the model uses. Its scale is how far one
+    stretch of the log lies from the rest.
+    """
+
+    def __init__(self, log: Log, behaviour: Behaviour, encoder: Encoder, rng: Generator) -> None:
+        self._behaviour, self._encoder, count = behaviour, encoder, log.schema.joint_count
+        self._tried = log.tally.action_weights > 0
+        self._least = min(_FEWEST_ROWS / len(log), 0.1 / count)
+        rows = slice(None, None, len(log) // _MOST_ROWS + 1)
+        points, self._earned = self._placed(log.points[rows]), log.returns_to_go(log.gamma)[rows]
+        # Neighbours in time are near by nature, so each probe looks only outside its own stretch.
+        held = np.arange(len(points)) * 5 * _STRETCHES // len(points) % 5 == 0
+        probes = rng.permutation(points[held])[:_PROBES]
+        distances = KDTree(points[~held] if len(points) > 1 else points).query(probes, eps=1)[0]
+        self.radius = max(_REACH * float(np.quantile(distances, 0.99)), _LEAST_RADIUS)
+        self._tree = KDTree(points)
+
+    def _placed(self, points: FloatArray) -> FloatArray:
+        """With a last column of zeros, since the model may use no other."""
+        return np.c_[self._encoder.standardised(points), np.zeros(len(points))]
+
+    def untried(self, points: FloatArray, masks: BoolArray | None, actions: IntArray) -> BoolArray:
+        chances = self._behaviour.probabilities(points, masks)[np.arange(len(points)), actions]
+        return (chances < self._least) | ~self._tried[actions]
+
+    def far(self, points: FloatArray) -> BoolArray:
+        placed = self._placed(points)
+        # A rough search is quick, and settles nearly every point.
+        unsure = np.flatnonzero(self._tree.query(placed, eps=4)[0] > self.radius)
+        far = np.zeros(len(points), bool)
+        far[unsure] = np.isinf(
+            self._tree.query(placed[unsure], 1, distance_upper_bound=self.radius)[0]
+        )
+        return far
+
+    def best_nearby(self, points: FloatArray) -> FloatArray:
+        """The most that any of each point's nearest logged rows went on to earn."""
+        count = min(_NEIGHBOURS, len(self._earned))
+        nearest = self._tree.query(self._placed(points), count, eps=1)[1]
+        return self._earned[nearest.reshape(len(points), count)].max(axis=1)
+
+    def strangest_column(self, points: FloatArray) -> int:
+        """The one in which these points differ most from their nearest logged rows."""
+        placed = self._placed(points)
+        gaps = abs(placed - self._tree.data[self._tree.query(placed, eps=1)[1]])
+        return int(self._encoder.columns[gaps.mean(axis=0).argmax()])
+
+
+class Exits:
+    """When, where and by which untried action each path first leaves what the log covers.
+
+    A path drifts out if it is far at two checks running: noise alone puts any path far now and then.
+    """
+
+    def __init__(self, coverage: Coverage, paths: int, columns: int) -> None:
+        self._coverage, self._next_check = coverage, 0
+        self.left, self._was_far = np.zeros((2, paths), bool)
+        self.ages, self.actions = np.full((2, paths), -1)
+        self.points = np.zeros((paths, columns))
+
+    def follow(self, step: Step) -> None:
+        if not len(inside := np.flatnonzero(~self.left[step.paths])):
+            return
+        paths, points = step.paths[inside], as_points(step.observations[inside])
+        masks, actions = None if step.masks is None else step.masks[inside], step.actions[inside]
+        untried = self._coverage.untried(points, masks, actions)
+        leaves = noted = untried
+        if step.age >= self._next_check:
+            self._next_check += 1 + step.age // _CHECKS_PER_DOUBLING
+            far, was_far = self._coverage.far(points), self._was_far[paths]
+            self._was_far[paths], leaves = far, untried | (far & was_far)
+            noted = ~(far & was_far) & (untried | far)
+        self.left[paths[leaves]] = True
+        self.ages[paths[noted]], self.points[paths[noted]] = step.age, points[noted]
+        self.actions[paths[noted]] = np.where(untried, actions, -1)[noted]

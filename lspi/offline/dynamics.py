@@ -1,0 +1,148 @@
+"""An ensemble of networks that predict a log's next observations, rewards and endings."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.threads import workers
+from lspi.features.basis import as_points
+from lspi.offline.columns import Encoder, Kinds
+from lspi.offline.learned_model import LearnedModel
+from lspi.offline.log import Log
+from lspi.offline.predictors import Endings, Motion, Predictor, Rewards, Trend
+
+MEMBERS = 4
+_MOTION_EPOCHS, _OUTCOME_EPOCHS, _PILOT_EPOCHS = 24, 10, 4
+_MOST_DONORS = 30_000
+
+
+class _Member(NamedTuple):
+    """A part is None if the log has nothing for it to predict."""
+
+    motion: Motion | None
+    rewards: Rewards | None
+    endings: Endings | None
+    residuals: Array
+    """For each donor row, in units of the predicted spread."""
+
+
+class Ensemble(LearnedModel):
+    """Each member learns from its own Bayesian bootstrap of the rows.
+
+    A number changes by its predicted mean, plus the scaled residual of a donor: a logged row with
+    the same action. That keeps the shape of the noise and its links across columns. Whole numbers
+    are rounded, and columns with few values are drawn from a softmax. Columns that tell nothing
+    about anything are no network's input, and are copied from the donor.
+
+    Path i is played on member i mod `MEMBERS`.
+    """
+
+    def __init__(self, log: Log, always_used: IntArray, rng: Generator) -> None:
+        super().__init__(log.data)
+        self._log, self._count = log, log.schema.joint_count
+        (used, linear), going = _used_columns(log, always_used, rng), ~log.data.terminated
+        self.encoder, self._kinds = Encoder.of(log.points, used), Kinds(log, used, linear)
+        self.noise_size = 1 + len(self._kinds.categories)
+        donors = rng.permutation(np.flatnonzero(going))[:_MOST_DONORS]
+        self._donors = donors[np.argsort(log.actions[donors], kind="stable")]
+        sizes = np.bincount(log.actions[donors], minlength=self._count)
+        self._first_donor = np.where(sizes > 0, sizes.cumsum() - sizes, 0)
+        self._donor_counts = np.where(sizes > 0, sizes, len(donors))
+
+        changes = (log.next_points - log.points)[:, self.encoder.columns] * going[:, None]
+        self._change_scale = np.sqrt((changes**2).mean(axis=0)) + 1e-12
+        inputs = self.encoder(log.points, log.actions, self._count)
+        whole_rows = self._with_changes(inputs, log.points, log.next_points)
+        with workers(None, MEMBERS) as each:
+            self._members = list(
+                each(lambda own: self._member(inputs, whole_rows, own), rng.spawn(MEMBERS))
+            )
+
+    def _with_changes(self, inputs: Array, points: FloatArray, reached: FloatArray) -> Array:
+        changes = (reached - points)[:, self.encoder.columns] / self._change_scale
+        return np.hstack([inputs, changes], dtype=np.float32)
+
+    def _member(self, inputs: Array, whole_rows: Array, rng: Generator) -> _Member:
+        log, donors, ended = self._log, self._donors, self._log.data.terminated
+        weights = log.weights * rng.exponential(size=len(log))
+        rewards = None if ended.all() else Rewards(log, whole_rows, weights, _OUTCOME_EPOCHS, rng)
+        endings = Endings(log, inputs, weights, _OUTCOME_EPOCHS, rng) if ended.any() else None
+        if not self._kinds.heads:
+            return _Member(None, rewards, endings, np.empty(0))
+        motion = Motion(log, self._kinds, inputs, weights, _MOTION_EPOCHS, rng)
+        means, spreads, _ = motion(inputs[donors])
+        changes = (log.next_points[donors] - log.points[donors])[:, self._kinds.numbers]
+        residuals = (changes - means) / np.where(spreads > 0, spreads, np.inf)
+        for action in np.unique(taken := log.actions[donors]):
+            residuals[taken == action] -= residuals[taken == action].mean(axis=0)
+        return _Member(motion, rewards, endings, residuals)
+
+    def step(
+        self, observations: Array, actions: IntArray, noise: FloatArray, paths: IntArray
+    ) -> Any:
+        points, kinds, rows = as_points(observations), self._kinds, len(observations)
+        inputs, reached = self.encoder(points, actions, self._count), points.copy()
+        donors = self._first_donor[actions] + (noise[:, 0] * self._donor_counts[actions]).astype(
+            int
+        )
+        shares = [(m, np.flatnonzero(paths % MEMBERS == i)) for i, m in enumerate(self._members)]
+        changes = np.empty((rows, len(kinds.numbers)))
+        logits = np.empty((rows, sum(len(each.values) for each in kinds.categories)), np.float32)
+        for member, own in shares:
+            if member.motion:
+                means, spreads, logits[own] = member.motion(inputs[own])
+                changes[own] = means + spreads * member.residuals[donors[own]]
+        reached[:, kinds.numbers] = kinds.possible(points[:, kinds.numbers] + changes)
+        for category, uniforms in zip(kinds.categories, noise.T[1:], strict=True):
+            own_logits, logits = (
+                logits[:, : len(category.values)].T.copy(),
+                logits[:, len(category.values) :],
+            )
+            running = np.exp(own_logits - own_logits.max(axis=0)).cumsum(axis=0)
+            reached[:, category.columns] = category.values[
+                (running[:-1] <= uniforms * running[-1]).sum(axis=0)
+            ]
+        if len(kinds.noise):
+            reached[:, kinds.noise] = self._log.next_points[self._donors[donors]][:, kinds.noise]
+
+        whole_rows, (going, ending, last) = (
+            self._with_changes(inputs, points, reached),
+            np.zeros((3, rows)),
+        )
+        for member, own in shares:
+            if member.rewards:
+                going[own] = member.rewards(whole_rows[own])
+            if member.endings:
+                ending[own], last[own] = member.endings(inputs[own])
+        reached = reached.reshape(observations.shape).astype(observations.dtype, copy=False)
+        return reached, going + ending * (last - going), ending, np.zeros(rows, bool)
+
+
+def _used_columns(log: Log, always_used: IntArray, rng: Generator) -> tuple[BoolArray, BoolArray]:
+    """Those that carry over from step to step, or that help to predict something that matters.
+
+    A column that carries over is kept even if nothing seems to depend on it: it may lie behind an
+    ending too rare to show. Also those whose next value is exactly linear in the row.
+    """
+    encoder, going = Encoder.of(log.points), ~log.data.terminated
+    inputs = encoder(log.points, log.actions, log.schema.joint_count)
+    used, linear = np.zeros((2, log.points.shape[1]), bool)
+    used[always_used] = True
+    if going.any():
+        after = log.next_points[going]
+        linear = (trend := Trend(inputs[going], after, log.weights[going])).is_exact
+        used |= trend.scale**2 < after.var(axis=0) * (0.99 - 10 / len(after))
+    if used[encoder.columns].all():
+        return used, linear
+    pilots: list[Predictor] = []
+    if going.any():
+        pilots.append(Rewards(log, inputs, log.weights, _PILOT_EPOCHS, rng))
+    if not going.all():
+        pilots.append(Endings(log, inputs, log.weights, _PILOT_EPOCHS, rng))
+    if (kinds := Kinds(log, used, linear)).heads:
+        pilots.append(Motion(log, kinds, inputs, log.weights, _PILOT_EPOCHS, rng))
+    for pilot in pilots:
+        used[pilot.relied_on(encoder, rng)] = True
+    return used, linear

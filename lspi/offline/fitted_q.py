@@ -1,0 +1,128 @@
+"""Fitted Q evaluation, on the last layer of a network that has learned the logger's values."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi.offline.behaviour import Behaviour
+from lspi.offline.columns import Encoder
+from lspi.offline.log import Log
+from lspi.offline.readings import Reading
+from lspi.policies.adapters import next_probabilities
+from lspi.solvers.network import MEAN, Head, Network, Split, train, training_steps
+
+_EPOCHS, _MOST_WEIGHTS = 5, 320
+_FADED, _MOST_STEPS = 1e-4, 5000
+_SHARED_RIDGE, _ACTION_RIDGE = 0.01, 1.0
+"""In rows: on what the actions' weights have in common, and on how they differ."""
+
+
+class Successors(NamedTuple):
+    """What follows each logged row, in the log itself or on a model."""
+
+    rewards: FloatArray
+    features: FloatArray
+    discounted_chances: FloatArray
+    """γ π(a | s′), and 0 after an ending."""
+
+
+class QFit(NamedTuple):
+    weights: FloatArray
+    """(actions, features)."""
+    starts: FloatArray
+    """The value of each episode's start."""
+    sway: FloatArray
+    """How far each row's temporal-difference error moves the mean of those."""
+
+
+class FittedQ:
+    """Q is linear in the features, so each regression on r + γQ′ is one product of matrices.
+
+    It is repeated to the horizon. Without one it converges to LSTDQ's solution, if at all.
+    """
+
+    def __init__(self, log: Log, behaviour: Behaviour, encoder: Encoder, rng: Generator) -> None:
+        self._log, self._encoder, data = log, encoder, log.data
+        self._count, inputs = log.schema.joint_count, encoder(log.points)
+        gammas = (log.gamma, log.gamma**4, 0.0)
+        returns = np.column_stack([log.returns_to_go(gamma) for gamma in gammas])
+        targets = (returns - returns.mean(axis=0)) / (returns.std(axis=0) + 1e-300)
+        untrained = Network.random(inputs.shape[1], [Head(MEAN)] * len(gammas), rng, 48)
+        steps = training_steps(len(log), _EPOCHS)
+        self._network = train(untrained, inputs, targets, Split.of(log.weights, rng), steps, rng)
+        units = self._network.last_layer(inputs[:: len(log) // 20_000 + 1]).astype(np.float64)
+        self._centre = units.mean(axis=0)
+        sizes, axes = np.linalg.eigh((units - self._centre).T @ (units - self._centre) / len(units))
+        # More weights than the rows can settle would fit their noise.
+        most = max(min(_MOST_WEIGHTS, len(log) // 30) // self._count - 1, 0)
+        kept = np.flatnonzero(sizes > 1e-7 * sizes[-1] + 1e-12)[::-1][:most]
+        self._whitening = axes[:, kept] / np.sqrt(sizes[kept])
+
+        self.now, self.later = self.features(log.points), self.features(log.next_points)
+        self._by_action = [np.flatnonzero(log.actions == action) for action in range(self._count)]
+        width, shared = self.now.shape[1], np.full((self._count,) * 2, 1 / self._count)
+        ridge = _SHARED_RIDGE * shared + _ACTION_RIDGE * (np.eye(self._count) - shared)
+        gram = np.kron(ridge * log.weights.mean(), np.diag(np.append(np.ones(width - 1), 1e-3)))
+        for action, own in enumerate(self._by_action):
+            block = slice(action * width, (action + 1) * width)
+            gram[block, block] += self._weighted(own).T @ self.now[own]
+        self._inverse = np.linalg.inv(gram)
+        chances = behaviour.probabilities(data.observations, data.action_masks)
+        self._logger = self.fit(chances, self.logged(next_probabilities(behaviour, data, rng)))
+
+    def _weighted(self, rows: IntArray) -> FloatArray:
+        return self.now[rows] * self._log.weights[rows, None]
+
+    def features(self, points: Array) -> FloatArray:
+        units = self._network.last_layer(self._encoder(points))
+        return np.c_[(units - self._centre) @ self._whitening, np.ones(len(points))]
+
+    def logged(self, next_chances: FloatArray) -> Successors:
+        return Successors(self._log.data.rewards, self.later, self._log.gamma * next_chances)
+
+    def fit(self, chances: FloatArray, successors: Successors) -> QFit | None:
+        """From a policy's probabilities at each row. None if it diverges."""
+        log, (rewards, features, later) = self._log, successors
+        first, opening = chances[log.starts], self.now[log.starts]
+        width = self.now.shape[1]
+        products = np.zeros((self._count, width, self._count, width))
+        paid = np.zeros((self._count, width))
+        for action, own in enumerate(self._by_action):
+            weighted, reached, shares = self._weighted(own), features[own], later[own]
+            paid[action] = rewards[own] @ weighted
+            for following in np.flatnonzero(shares.any(axis=0)):
+                products[action, :, following] = (weighted.T * shares[:, following]) @ reached
+        backup, paid = self._inverse @ products.reshape(paid.size, -1), self._inverse @ paid.ravel()
+        here = ((first.T * log.start_weights) @ opening).ravel()
+        weights, visits = np.zeros((2, len(paid)))
+        limit = 100 * np.abs(log.allowed()).max() + 1
+        for _ in range(log.steps_until(_FADED, _MOST_STEPS)):
+            previous, weights = weights, paid + backup @ weights
+            visits, here = visits + here, here @ backup
+            if not abs(weights).max() < limit:
+                return None
+        weights, previous, ratios = (
+            w.reshape(self._count, -1) for w in (weights, previous, visits @ self._inverse)
+        )
+        taken = np.arange(len(log)), log.actions
+        errors = (
+            rewards + (later * (features @ previous.T)).sum(axis=1) - (self.now @ weights.T)[taken]
+        )
+        values = (first * (opening @ weights.T)).sum(axis=1)
+        return QFit(weights, values, log.weights * (self.now @ ratios.T)[taken] * errors)
+
+    def __call__(self, fit: QFit, bias: float) -> Reading | None:
+        if (logger := self._logger) is None:
+            return None
+        log = self._log
+
+        def error(starts: FloatArray, sway: FloatArray) -> float:
+            return float(np.sqrt(log.start_variance(starts) + sway @ sway + bias**2))
+
+        return Reading(
+            float(log.start_weights @ fit.starts), error(fit.starts, fit.sway),
+            float(log.start_weights @ logger.starts),
+            error(logger.starts, logger.sway), error(fit.starts - logger.starts, fit.sway - logger.sway),
+        )  # fmt: skip

@@ -1,0 +1,125 @@
+"""From the estimators' readings to one interval for the value, and one for the gain."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from lspi._utils.intervals import Estimate
+from lspi.offline.log import Log
+from lspi.offline.readings import Outside, Reading
+
+_Z = float(ndtri(0.975))
+_UNSEEN_EPISODES = 2.0
+"""A log of n episodes misses an outcome of probability 2/n about one time in seven."""
+_RELATIVE_BIAS = 0.05
+"""The share of a gain allowed for errors that all of an ensemble's members have in common."""
+
+
+class Baseline(NamedTuple):
+    """The log's own return."""
+
+    mean: float
+    error: float
+    margin: float
+    """Half of Student's interval."""
+    unseen: float
+    """How far a bad outcome, too rare to be in the log, could lower it."""
+    spread: float
+    """Of one episode's return."""
+
+    @classmethod
+    def of(cls, log: Log) -> "Baseline | None":
+        if (returns := log.returns) is None:
+            return None
+        shares, ending = log.start_weights, log.tally.ending
+        mean, error = float(shares @ returns), log.start_variance(returns) ** 0.5
+        count = max(1 / (shares @ shares), log.weights[log.starts].sum())
+        worst = log.allowed()[0] if log.has_one_reward else min(returns.min(), ending.low)
+        margin = float(stdtrit(max(count - 1, 1), 0.975)) * error
+        spread = float(np.sqrt(shares @ (returns - mean) ** 2))
+        return cls(mean, error, margin, float(_UNSEEN_EPISODES * (mean - worst) / count), spread)
+
+
+class Intervals(NamedTuple):
+    value: Estimate
+    logged: Estimate
+    gain: Estimate
+    chance: float
+    """The part of the gain's margin that more of the same data would shrink."""
+    misses: dict[str, float]
+    """By how much each estimator that clearly fails to recover the log's return misses it."""
+    dissent: dict[str, float]
+    """The gain according to each estimator that widens the interval."""
+
+
+def _beyond_chance(gap: float, error: float) -> float:
+    """What is left of a gap after James and Stein's shrinkage."""
+    return gap - error**2 / gap if abs(gap) > error else 0.0
+
+
+def _within(mean: float, low: float, high: float, least: float, most: float) -> Estimate:
+    """Rounded to 12 digits, so that a bound such as −1/(1 − 0.95) is −20."""
+    ends = np.clip([mean, min(low, mean), max(high, mean)], least, most)
+    return Estimate(*(float(f"{end:.12g}") + 0.0 for end in ends))
+
+
+def alone(log: Log, reading: Reading) -> Estimate:
+    """The value's interval, for an estimator that nothing checks."""
+    value, margin, outside = reading.value, _Z * reading.error, reading.outside
+    return _within(
+        value, value - margin - outside.down, value + margin + outside.up, *log.allowed()
+    )
+
+
+def combined(
+    log: Log, lead: str, readings: dict[str, Reading], outside: Outside, is_tabular: bool
+) -> Intervals:
+    """The `lead` estimator's intervals, widened for all that casts doubt on them."""
+    own, known, (least, most) = readings[lead], Baseline.of(log), log.allowed()
+    base = known or Baseline(own.logged, own.logged_error, _Z * own.logged_error, 0.0, 0.0)
+    gain, miss = own.value - own.logged, own.logged - base.mean
+    misses = {
+        name: each.logged - base.mean
+        for name, each in readings.items()
+        if known
+        and abs(each.logged - base.mean)
+        > 1.5 * base.margin + base.unseen + 1e-3 * (most - least) * (not base.margin)
+    }
+    # A policy much like the logger shares the estimator's error on it, and a distant one need not.
+    likeness = np.exp(-abs(gain) / base.spread) if base.spread else float(not gain)
+    mean = own.value - likeness * miss
+    bias = abs(_beyond_chance(miss, base.error + base.unseen)) + (
+        not is_tabular
+    ) * _RELATIVE_BIAS * abs(gain)
+
+    pulls = {}
+    for name, other in readings.items():
+        gap = other.value - other.logged - gain
+        if is_tabular and name == "fqe" and gap:
+            # Blending the counts can flatten a real difference as well as a lucky one.
+            pulls[name] = gap + np.sign(gap) * other.gain_error
+        elif name == lead or name not in misses or lead in misses:
+            pulls[name] = _beyond_chance(gap, _Z * np.hypot(other.gain_error, own.gain_error))
+
+    def reach(error: float, unseen_above: float) -> tuple[float, float]:
+        below, above = (np.hypot(_Z * error, each) + bias for each in (base.unseen, unseen_above))
+        return max(below + outside.down, -min(pulls.values())), max(
+            above + outside.up, *pulls.values()
+        )
+
+    below, above = reach(own.error, 0.0)
+    value = _within(mean, own.value - below, own.value + above, least, most)
+    low = base.mean - np.hypot(base.margin, base.unseen)
+    logged = _within(base.mean, low, base.mean + base.margin, least, most)
+    below, above = reach(own.gain_error, base.unseen)
+    dissent = {
+        name: readings[name].value - readings[name].logged
+        for name, pull in pulls.items()
+        if pull and pull in (-below, above)
+    }
+    ends = gain - below, gain + above, least - logged.high, most - logged.low
+    chance = float(np.hypot(_Z * own.gain_error, base.unseen))
+    return Intervals(
+        value, logged, _within(value.mean - logged.mean, *ends), chance, misses, dissent
+    )
