@@ -75,6 +75,8 @@ class Experiment:
     """Whether the table has only the first measure, with a column for each label's last part."""
     timed: bool = False
     """Whether its runs must have the machine to themselves."""
+    summary: Callable[[Rows], str] | None = None
+    """Markdown to show instead of a row for each setting."""
 
     def stored(self, folder: Path) -> Rows:
         """In the order of the settings, however the runs came in."""

@@ -46,6 +46,8 @@ def _cell(rows: Rows, label: str, measure: str, style: str) -> str:
 
 
 def table(experiment: Experiment, rows: Rows) -> str:
+    if experiment.summary:
+        return experiment.summary(rows)
     if experiment.pivot:
         measure, style = next(iter(experiment.formats.items()))
         names, columns = (

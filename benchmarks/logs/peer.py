@@ -28,7 +28,7 @@ def d3rlpy_fqe(source: Source, seed: int, label: str) -> tuple[float, float]:
     def actions(standardised):
         # Rounding gives whole-number columns back exactly.
         observations = np.round(np.asarray(standardised) * spread + mean, 5)
-        return torch.as_tensor(policy.predict_proba(observations).argmax(axis=1))
+        return torch.as_tensor(policy.probabilities(observations).argmax(axis=1))
 
     cut = data.truncated.copy()
     cut[-1] = not data.terminated[-1]

@@ -49,7 +49,7 @@ class Table(Task):
         return q
 
     def true_return(self, policy, episodes=None):
-        probabilities = policy.predict_proba(np.arange(len(self.arrays[1])))
+        probabilities = policy.probabilities(np.arange(len(self.arrays[1])))
         q = self._q(lambda q: (probabilities * q).sum(axis=1))
         return float(self.arrays[2] @ (probabilities * q).sum(axis=1))
 
@@ -57,7 +57,7 @@ class Table(Task):
         best = self._q(lambda q: q.max(axis=1)).argmax(axis=1)
         worst = self._q(lambda q: q.min(axis=1)).argmin(axis=1)
         states = np.arange(len(best))
-        blend = (self.logger(0).predict_proba(states) + np.eye(self.actions)[best]) / 2
+        blend = (self.logger(0).probabilities(states) + np.eye(self.actions)[best]) / 2
         return {
             "tuned": lambda seen: best[seen],
             "worst": lambda seen: worst[seen],

@@ -23,7 +23,7 @@ class Controller:
     actions: int
     epsilon: float = 0.0
 
-    def predict_proba(self, observations: Array) -> FloatArray:
+    def probabilities(self, observations: Array) -> FloatArray:
         answers = self.rule(observations)
         if answers.ndim == 1:
             answers = np.eye(self.actions)[answers.astype(int)]
@@ -87,7 +87,7 @@ class Task(ABC):
         states, going = self.start(count, rng), np.arange(count)
         seen = self.observe(states, rng)
         for _ in range(self.limit):
-            actions = draw(policy.predict_proba(seen), rng)
+            actions = draw(policy.probabilities(seen), rng)
             states, rewards, ended = self.step(states, actions, rng)
             reached, ended = self.observe(states, rng), np.broadcast_to(ended, len(going))
             yield going, seen, actions, np.broadcast_to(rewards, len(going)), reached, ended

@@ -24,9 +24,14 @@ class Source(NamedTuple):
     epsilon: float
     size: int | None = None
 
+    @property
+    def label(self) -> str:
+        return f"{self.task}, {self.size:,}" if self.size else f"{self.task}, ε {self.epsilon:g}"
+
     def log(self, seed: int) -> lspi.Dataset:
         path = FOLDER / f"{self.task} {self.epsilon:g} {self.size} {seed}.lspi"
         if not path.exists():
+            FOLDER.mkdir(parents=True, exist_ok=True)
             TASKS[self.task].log(seed, self.epsilon, self.size).save(path)
         return lspi.Dataset.load(path)
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from lspi._utils.checks import check_choice, check_int
 from lspi._utils.docstrings import documented_like
 from lspi._utils.intervals import Estimate
@@ -18,7 +20,7 @@ from lspi.offline.reasons import reasons
 from lspi.policies.adapters import PolicyLike, as_policy
 from lspi.storage.registry import saved_type
 
-_CAUTION = 1 / 3
+_CAUTION = 0.25
 
 
 @saved_type
@@ -42,6 +44,9 @@ class Assessment:
         The discounted probability that the policy goes where the log has no evidence.
     horizon
         The number of steps whose rewards count, which may be infinite.
+    score
+        What `select` ranks by: the value, a quarter of the way to its interval's low end. In a
+        table, what luck in rarely tried actions may have added is taken off too.
     """
 
     value: Estimate
@@ -51,6 +56,7 @@ class Assessment:
     estimates: dict[str, float] = field(default_factory=dict)
     outside: float = 0.0
     horizon: float = math.inf
+    score: float = math.nan
 
     def __post_init__(self) -> None:
         self.value, self.logged, self.gain = map(
@@ -61,11 +67,6 @@ class Assessment:
     def verdict(self) -> str:
         """ "better" or "worse" if the gain's interval excludes zero, and otherwise "unclear"."""
         return "better" if self.gain.low > 0 else "worse" if self.gain.high < 0 else "unclear"
-
-    @property
-    def score(self) -> float:
-        """What `select` ranks by: the value, a third of the way to its interval's low end."""
-        return self.value.mean - _CAUTION * (self.value.mean - self.value.low)
 
     def __repr__(self) -> str:
         figures = [f"{name:8}{getattr(self, name):,.4g}" for name in ("value", "logged", "gain")]
@@ -96,9 +97,13 @@ class Assessor:
     """
 
     def __init__(
-        self, dataset: Dataset, *, gamma: float | None = None, horizon: float | None = None,
+        self,
+        dataset: Dataset,
+        *,
+        gamma: float | None = None,
+        horizon: float | None = None,
         seed: int | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.estimators = estimators_for("assess", dataset, gamma, horizon, seed)
 
     @property
@@ -125,7 +130,10 @@ def estimators_for(
 ) -> Estimators:
     if not isinstance(dataset, Dataset):
         raise TypeError(f"{user} needs an lspi.Dataset, not a {type(dataset).__name__}")
-    gamma = schema_for(user, dataset).discount(gamma)
+    # One-step decisions need no discount.
+    gamma = schema_for(user, dataset).discount(
+        0 if gamma is None and dataset.terminated.all() else gamma
+    )
     if horizon is not None and horizon != math.inf:
         horizon = check_int("horizon", horizon)
     return Estimators(
@@ -144,8 +152,12 @@ def assessed(
         raise ValueError(f"estimator={lead!r} has no answer here, because {why}. Leave it unset")
     readings = {name: each for name, each in answers.items() if isinstance(each, Reading)}
     found = combined(log, lead, readings, outside, estimators.is_tabular)
-    estimates = {name: each.value for name, each in readings.items()}
-    result = Assessment(*found[:3], [], estimates, outside.share, log.horizon)
+    estimates = {
+        name: float(np.clip(each.value, *log.allowed())) for name, each in readings.items()
+    }
+    score = found.value.mean - _CAUTION * (found.value.mean - found.value.low)
+    score -= estimators.is_tabular * readings[lead].doubt
+    result = Assessment(*found[:3], [], estimates, outside.share, log.horizon, score)
     result.reasons = reasons(log, result.verdict, found, outside, answers)
     return result, outside
 

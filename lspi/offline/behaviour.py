@@ -127,7 +127,7 @@ def cloned_by_network(log: Log, rng: Generator) -> NetworkBehaviour:
             network = train(network, encoder(log.points), targets, split, steps, rng, _RATE)
         return NetworkBehaviour(log.schema, encoder, network, 0.0)
 
-    def likelihood(model: Behaviour) -> float:
+    def likelihood(model: Behaviour) -> Any:
         found = model.probabilities(log.points[held], None if masks is None else masks[held])
         return (
             np.log(found[np.arange(len(held)), log.actions[held]] + 1e-12) @ split.held_out_weights

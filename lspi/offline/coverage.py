@@ -11,7 +11,7 @@ from lspi.offline.columns import Encoder
 from lspi.offline.learned_model import Step
 from lspi.offline.log import Log
 
-_MOST_ROWS, _PROBES, _STRETCHES, _NEIGHBOURS = 50_000, 2000, 10, 20
+_MOST_ROWS, _PROBES, _STRETCHES, _NEIGHBOURS = 50_000, 2000, 50, 20
 _REACH = 1.5
 """Times the distance within which 99% of new logged rows have a neighbour."""
 _LEAST_RADIUS = 1.0
@@ -36,7 +36,7 @@ class Coverage:
         rows = slice(None, None, len(log) // _MOST_ROWS + 1)
         points, self._earned = self._placed(log.points[rows]), log.returns_to_go(log.gamma)[rows]
         # Neighbours in time are near by nature, so each probe looks only outside its own stretch.
-        held = np.arange(len(points)) * 5 * _STRETCHES // len(points) % 5 == 0
+        held = np.arange(len(points)) // (len(points) // _STRETCHES + 1) % 5 == 0
         probes = rng.permutation(points[held])[:_PROBES]
         distances = KDTree(points[~held] if len(points) > 1 else points).query(probes, eps=1)[0]
         self.radius = max(_REACH * float(np.quantile(distances, 0.99)), _LEAST_RADIUS)
@@ -76,7 +76,7 @@ class Coverage:
 class Exits:
     """When, where and by which untried action each path first leaves what the log covers.
 
-    A path drifts out if it is far at two checks running: noise alone puts any path far now and then.
+    A path drifts out if it is far at two checks running, since noise alone makes one far at times.
     """
 
     def __init__(self, coverage: Coverage, paths: int, columns: int) -> None:

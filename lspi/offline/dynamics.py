@@ -15,7 +15,37 @@ from lspi.offline.predictors import Endings, Motion, Predictor, Rewards, Trend
 
 MEMBERS = 4
 _MOTION_EPOCHS, _OUTCOME_EPOCHS, _PILOT_EPOCHS = 24, 10, 4
-_MOST_DONORS = 30_000
+_MOST_DONORS, _GROUP_ROWS, _MOST_LEVELS = 30_000, 200, 8
+
+
+class _Donors:
+    """Logged rows that lend their residuals, grouped by action and by how noisy they look."""
+
+    def __init__(
+        self, rows: IntArray, actions: IntArray, count: int, errors: FloatArray, spreads: FloatArray
+    ) -> None:
+        noisiness = _noisiness(spreads)
+        levels = int(np.clip(len(rows) // (_GROUP_ROWS * count), 1, _MOST_LEVELS))
+        self._edges = np.quantile(noisiness, np.arange(1, levels) / levels)
+        order = np.argsort(groups := self._groups(actions, spreads), kind="stable")
+        self.rows, groups = rows[order], groups[order]
+        self.residuals = (errors / np.where(spreads > 0, spreads, np.inf))[order]
+        sizes = np.bincount(groups, minlength=count * levels)
+        self._firsts = np.where(sizes > 0, sizes.cumsum() - sizes, 0)
+        self._sizes = np.where(sizes > 0, sizes, len(rows))
+        for own in np.split(self.residuals, sizes[sizes > 0].cumsum()[:-1]):
+            own -= own.mean(axis=0)
+
+    def _groups(self, actions: IntArray, spreads: FloatArray) -> IntArray:
+        return actions * (len(self._edges) + 1) + np.searchsorted(self._edges, _noisiness(spreads))
+
+    def draw(self, actions: IntArray, spreads: FloatArray, uniforms: FloatArray) -> IntArray:
+        groups = self._groups(actions, spreads)
+        return self._firsts[groups] + (uniforms * self._sizes[groups]).astype(np.int64)
+
+
+def _noisiness(spreads: FloatArray) -> FloatArray:
+    return np.log(spreads + 1e-300).sum(axis=1)
 
 
 class _Member(NamedTuple):
@@ -24,17 +54,16 @@ class _Member(NamedTuple):
     motion: Motion | None
     rewards: Rewards | None
     endings: Endings | None
-    residuals: Array
-    """For each donor row, in units of the predicted spread."""
+    donors: _Donors | None
 
 
 class Ensemble(LearnedModel):
     """Each member learns from its own Bayesian bootstrap of the rows.
 
     A number changes by its predicted mean, plus the scaled residual of a donor: a logged row with
-    the same action. That keeps the shape of the noise and its links across columns. Whole numbers
-    are rounded, and columns with few values are drawn from a softmax. Columns that tell nothing
-    about anything are no network's input, and are copied from the donor.
+    the same action and about as much noise. That keeps the shape of the noise and its links across
+    columns. Whole numbers are rounded, and columns with few values are drawn from a softmax.
+    Columns that tell nothing about anything are no network's input, and are copied from the donor.
 
     Path i is played on member i mod `MEMBERS`.
     """
@@ -45,12 +74,6 @@ class Ensemble(LearnedModel):
         (used, linear), going = _used_columns(log, always_used, rng), ~log.data.terminated
         self.encoder, self._kinds = Encoder.of(log.points, used), Kinds(log, used, linear)
         self.noise_size = 1 + len(self._kinds.categories)
-        donors = rng.permutation(np.flatnonzero(going))[:_MOST_DONORS]
-        self._donors = donors[np.argsort(log.actions[donors], kind="stable")]
-        sizes = np.bincount(log.actions[donors], minlength=self._count)
-        self._first_donor = np.where(sizes > 0, sizes.cumsum() - sizes, 0)
-        self._donor_counts = np.where(sizes > 0, sizes, len(donors))
-
         changes = (log.next_points - log.points)[:, self.encoder.columns] * going[:, None]
         self._change_scale = np.sqrt((changes**2).mean(axis=0)) + 1e-12
         inputs = self.encoder(log.points, log.actions, self._count)
@@ -65,35 +88,42 @@ class Ensemble(LearnedModel):
         return np.hstack([inputs, changes], dtype=np.float32)
 
     def _member(self, inputs: Array, whole_rows: Array, rng: Generator) -> _Member:
-        log, donors, ended = self._log, self._donors, self._log.data.terminated
+        log, ended = self._log, self._log.data.terminated
         weights = log.weights * rng.exponential(size=len(log))
         rewards = None if ended.all() else Rewards(log, whole_rows, weights, _OUTCOME_EPOCHS, rng)
         endings = Endings(log, inputs, weights, _OUTCOME_EPOCHS, rng) if ended.any() else None
-        if not self._kinds.heads:
-            return _Member(None, rewards, endings, np.empty(0))
-        motion = Motion(log, self._kinds, inputs, weights, _MOTION_EPOCHS, rng)
-        means, spreads, _ = motion(inputs[donors])
-        changes = (log.next_points[donors] - log.points[donors])[:, self._kinds.numbers]
-        residuals = (changes - means) / np.where(spreads > 0, spreads, np.inf)
-        for action in np.unique(taken := log.actions[donors]):
-            residuals[taken == action] -= residuals[taken == action].mean(axis=0)
-        return _Member(motion, rewards, endings, residuals)
+        if ended.all():
+            return _Member(None, rewards, endings, None)
+        rows = rng.permutation(np.flatnonzero(~ended))[:_MOST_DONORS]
+        errors = (log.next_points[rows] - log.points[rows])[:, self._kinds.numbers]
+        motion, spreads = None, errors
+        if self._kinds.heads:
+            motion = Motion(log, self._kinds, inputs, weights, _MOTION_EPOCHS, rng)
+            means, spreads, _ = motion(inputs[rows])
+            errors = errors - means
+        return _Member(
+            motion, rewards, endings, _Donors(rows, log.actions[rows], self._count, errors, spreads)
+        )
 
     def step(
         self, observations: Array, actions: IntArray, noise: FloatArray, paths: IntArray
     ) -> Any:
         points, kinds, rows = as_points(observations), self._kinds, len(observations)
         inputs, reached = self.encoder(points, actions, self._count), points.copy()
-        donors = self._first_donor[actions] + (noise[:, 0] * self._donor_counts[actions]).astype(
-            int
-        )
         shares = [(m, np.flatnonzero(paths % MEMBERS == i)) for i, m in enumerate(self._members)]
         changes = np.empty((rows, len(kinds.numbers)))
         logits = np.empty((rows, sum(len(each.values) for each in kinds.categories)), np.float32)
-        for member, own in shares:
-            if member.motion:
-                means, spreads, logits[own] = member.motion(inputs[own])
-                changes[own] = means + spreads * member.residuals[donors[own]]
+        lenders = np.zeros(rows, np.int64)
+        for (motion, _, _, donors), own in shares:
+            means = spreads = changes[own]
+            if motion:
+                means, spreads, logits[own] = motion(inputs[own])
+            if donors:
+                drawn = donors.draw(actions[own], spreads, noise[own, 0])
+                changes[own], lenders[own] = (
+                    means + spreads * donors.residuals[drawn],
+                    donors.rows[drawn],
+                )
         reached[:, kinds.numbers] = kinds.possible(points[:, kinds.numbers] + changes)
         for category, uniforms in zip(kinds.categories, noise.T[1:], strict=True):
             own_logits, logits = (
@@ -105,7 +135,7 @@ class Ensemble(LearnedModel):
                 (running[:-1] <= uniforms * running[-1]).sum(axis=0)
             ]
         if len(kinds.noise):
-            reached[:, kinds.noise] = self._log.next_points[self._donors[donors]][:, kinds.noise]
+            reached[:, kinds.noise] = self._log.next_points[lenders][:, kinds.noise]
 
         whole_rows, (going, ending, last) = (
             self._with_changes(inputs, points, reached),

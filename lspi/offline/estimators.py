@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -20,8 +21,20 @@ from lspi.policies.adapters import next_probabilities
 from lspi.policies.base import Policy
 
 ESTIMATORS = ("model", "fqe", "wis", "wdr")
+Answers = dict[str, Reading | str]
+"""By name, each estimator's reading or why it has none."""
+_DIVERGED = "its regressions diverge"
 _FEWEST_EFFECTIVE = 5
 _STREAMS = ("behaviour", "model", "fqe", "rehearsal", "acting")
+
+
+class _Rows(NamedTuple):
+    """What a policy makes of each logged row."""
+
+    chances: FloatArray
+    """Its probability of the logged action."""
+    values: tuple[FloatArray, FloatArray, FloatArray] | None
+    """Q of that action, and V before and after it."""
 
 
 class Estimators:
@@ -44,7 +57,7 @@ class Estimators:
     def propensities(self) -> FloatArray:
         """The logger's probability of each row's action, as logged or else as modelled."""
         data = self.log.data
-        if (logged := getattr(data, "action_probabilities", None)) is not None:
+        if (logged := data.action_probabilities) is not None:
             return logged
         modelled = self.behaviour.probabilities(data.observations, data.action_masks)
         return np.maximum(modelled[np.arange(len(data)), self.log.actions], 1e-6)
@@ -61,55 +74,60 @@ class Estimators:
     def fitted_q(self) -> FittedQ:
         return FittedQ(self.log, self.behaviour, self.simulation.model.encoder, self._rng("fqe"))
 
-    def read(
-        self, policy: Policy, names: Sequence[str]
-    ) -> tuple[Outside, dict[str, Reading | str]]:
-        """Where the policy leaves the log, and each estimator's reading or why it has none."""
-        log, rng, wanted = self.log, self._rng("acting"), set(names)
-        found: dict[str, Reading | str] = {}
-        q = None
+    def read(self, policy: Policy, names: Sequence[str]) -> tuple[Outside, Answers]:
+        """Where the policy leaves the log, and the named estimators' answers."""
+        rng = self._rng("acting")
         if self.is_tabular:
-            table = self.table
-            each_state = table.chances(policy, rng)
-            found["model"] = model = table(each_state, table.prior_rows)
-            chances = each_state[table.states]
-            if wanted & {"fqe", "wdr"}:
-                found["fqe"], each_pair = table(each_state, 0.0), table.q_values(each_state)
-                q = each_pair[table.states]
-                ahead = np.append((each_state * each_pair).sum(axis=1), 0)[table.reached]
+            model, fqe, rows = self._from_table(policy, rng)
         else:
-            found["model"] = model = self.simulation(policy)
-            if wanted == {"model"}:
-                return model.outside, found
-            chances = policy.probabilities(log.data.observations, log.data.action_masks, rng)
-            later = self._later(policy, chances, rng)
-            if wanted & {"fqe", "wdr"}:
-                fit, found["fqe"] = (
-                    self.fitted_q.fit(chances, self.fitted_q.logged(later)),
-                    "its regressions diverge",
-                )
-                if fit is not None and (trial := self._rehearsed(policy, chances, rng)) is not None:
-                    found["fqe"] = self.fitted_q(fit, trial - model.value) or found["fqe"]
-                    q = self.fitted_q.now @ fit.weights.T
-                    ahead = (later * (self.fitted_q.later @ fit.weights.T)).sum(axis=1)
-        if wanted & {"wis", "wdr"}:
-            taken = np.arange(len(log)), log.actions
-            episodes = Reweighted(log, chances[taken], self.propensities)
-            if not episodes.is_possible:
-                found["wis"] = found["wdr"] = "too few episodes are whole"
-            elif episodes.effective_episodes < _FEWEST_EFFECTIVE:
-                found["wis"] = found["wdr"] = "too few episodes resemble the policy's"
-            elif q is None:
-                found["wis"], found["wdr"] = episodes.plain(), "it has no Q-function"
-            else:
-                goes_on = log.gamma * (log.ages + 1 < log.horizon)
-                errors = log.data.rewards + goes_on * ahead - q[taken]
-                starts = (chances[log.starts] * q[log.starts]).sum(axis=1)
-                found["wis"], found["wdr"] = (
-                    episodes.plain(),
-                    episodes.doubly_robust(starts, errors),
-                )
+            model = self.simulation(policy)
+            if set(names) == {"model"}:
+                return model.outside, {"model": model}
+            fqe, rows = self._from_features(policy, model, rng)
+        found = {"model": model, "fqe": fqe}
+        if {"wis", "wdr"} & set(names):
+            found |= self._from_episodes(rows)
         return model.outside, {name: found[name] for name in names}
+
+    def _from_table(self, policy: Policy, rng: Generator) -> tuple[Reading, Reading | str, _Rows]:
+        """In a table, fitted Q evaluation is the model of the plain counts."""
+        table = self.table
+        chances = table.chances(policy, rng)
+        q, taken = table.q_values(chances), (table.states, self.log.actions)
+        values = np.append((chances * q).sum(axis=1), 0)
+        rows = _Rows(chances[taken], (q[taken], values[table.states], values[table.reached]))
+        return table(chances, table.prior_rows), table(chances, 0.0), rows
+
+    def _from_features(
+        self, policy: Policy, model: Reading, rng: Generator
+    ) -> tuple[Reading | str, _Rows]:
+        log, fitted_q = self.log, self.fitted_q
+        chances = policy.probabilities(log.data.observations, log.data.action_masks, rng)
+        # The policy is asked about a next observation only where no row follows.
+        later, stops = np.roll(chances, -1, axis=0), np.flatnonzero(log.breaks)
+        later[stops] = next_probabilities(policy, log.data[stops], rng)
+        fit, taken = (
+            fitted_q.fit(chances, fitted_q.logged(later)),
+            (np.arange(len(log)), log.actions),
+        )
+        if fit is None or (rehearsed := self._rehearsed(policy, chances, rng)) is None:
+            return _DIVERGED, _Rows(chances[taken], None)
+        q, next_q = fitted_q.now @ fit.weights.T, fitted_q.later @ fit.weights.T
+        values = q[taken], (chances * q).sum(axis=1), (later * next_q).sum(axis=1)
+        return fitted_q(fit, rehearsed - model.value) or _DIVERGED, _Rows(chances[taken], values)
+
+    def _from_episodes(self, rows: _Rows) -> Answers:
+        log = self.log
+        episodes = Reweighted(log, rows.chances, self.propensities)
+        if not episodes.is_possible:
+            return dict.fromkeys(["wis", "wdr"], "too few episodes are whole")
+        if episodes.effective_episodes < _FEWEST_EFFECTIVE:
+            return dict.fromkeys(["wis", "wdr"], "too few episodes resemble the policy's")
+        if rows.values is None:
+            return {"wis": episodes.plain(), "wdr": "the regressions for its Q-function diverge"}
+        q, before, after = rows.values
+        errors = log.data.rewards + log.gamma * (log.ages + 1 < log.horizon) * after - q
+        return {"wis": episodes.plain(), "wdr": episodes.doubly_robust(before[log.starts], errors)}
 
     @cached_property
     def _simulated_rows(self) -> tuple[Array, BoolArray | None, FloatArray, FloatArray, FloatArray]:
@@ -136,9 +154,3 @@ class Estimators:
         later = discounts * policy.probabilities(reached, masks, rng)
         fit = self.fitted_q.fit(chances, Successors(rewards, features, later))
         return None if fit is None else float(self.log.start_weights @ fit.starts)
-
-    def _later(self, policy: Policy, chances: FloatArray, rng: Generator) -> FloatArray:
-        """π(a | s′). The policy is asked again only where no row follows."""
-        later, stops = np.roll(chances, -1, axis=0), np.flatnonzero(self.log.breaks)
-        later[stops] = next_probabilities(policy, self.log.data[stops], rng)
-        return later

@@ -122,7 +122,9 @@ class FittedQ:
             return float(np.sqrt(log.start_variance(starts) + sway @ sway + bias**2))
 
         return Reading(
-            float(log.start_weights @ fit.starts), error(fit.starts, fit.sway),
+            float(log.start_weights @ fit.starts),
+            error(fit.starts, fit.sway),
             float(log.start_weights @ logger.starts),
-            error(logger.starts, logger.sway), error(fit.starts - logger.starts, fit.sway - logger.sway),
-        )  # fmt: skip
+            error(logger.starts, logger.sway),
+            error(fit.starts - logger.starts, fit.sway - logger.sway),
+        )

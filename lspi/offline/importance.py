@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lspi._utils.arrays import FloatArray
+from lspi._utils.arrays import Array, FloatArray
 from lspi.offline.log import FEWEST_EPISODES, Log
 from lspi.offline.readings import Reading
 
@@ -53,7 +53,7 @@ class Reweighted:
         self._missing = float(mass @ np.minimum(abs(1 - totals), 1) / mass.sum())
         self.effective_episodes = float(mass.sum() / (mass @ squares))
 
-    def _mean(self, values: FloatArray) -> tuple[float, FloatArray]:
+    def _mean(self, values: FloatArray) -> tuple[float, Array]:
         """The weighted sum of γᵗ · value, and how far each episode sways it."""
         ages, count = self._ages, len(self._shares)
         scaled = self._discounts * self._scales
@@ -69,7 +69,7 @@ class Reweighted:
         logged = float(self._shares @ returns)
         # With the weight on few episodes, their spread about their own mean says little.
         spread = self._shares @ (returns - logged) ** 2
-        unseen = max(1 / self.effective_episodes - self._shares @ self._shares, 0) * spread
+        unseen = max(1 / self.effective_episodes - float(self._shares @ self._shares), 0) * spread
         gain_sway = sway - self._shares * (returns - logged)
         bias = self._missing * np.ptp(returns)
         error, gain_error = (

@@ -12,8 +12,6 @@ from lspi.offline.readings import Outside, Reading
 _Z = float(ndtri(0.975))
 _UNSEEN_EPISODES = 2.0
 """A log of n episodes misses an outcome of probability 2/n about one time in seven."""
-_RELATIVE_BIAS = 0.05
-"""The share of a gain allowed for errors that all of an ensemble's members have in common."""
 
 
 class Baseline(NamedTuple):
@@ -89,9 +87,10 @@ def combined(
     # A policy much like the logger shares the estimator's error on it, and a distant one need not.
     likeness = np.exp(-abs(gain) / base.spread) if base.spread else float(not gain)
     mean = own.value - likeness * miss
-    bias = abs(_beyond_chance(miss, base.error + base.unseen)) + (
-        not is_tabular
-    ) * _RELATIVE_BIAS * abs(gain)
+    bias = abs(_beyond_chance(miss, base.error + base.unseen)) + own.doubt
+    # A model that found no signal is sure that there is none, which the log cannot vouch for.
+    others = [each.gain_error for name, each in readings.items() if name != lead]
+    gain_error = max(own.gain_error, min(base.error, *others) if others else 0.0)
 
     pulls = {}
     for name, other in readings.items():
@@ -102,24 +101,24 @@ def combined(
         elif name == lead or name not in misses or lead in misses:
             pulls[name] = _beyond_chance(gap, _Z * np.hypot(other.gain_error, own.gain_error))
 
-    def reach(error: float, unseen_above: float) -> tuple[float, float]:
-        below, above = (np.hypot(_Z * error, each) + bias for each in (base.unseen, unseen_above))
-        return max(below + outside.down, -min(pulls.values())), max(
-            above + outside.up, *pulls.values()
+    def reach(error: float) -> tuple[float, float]:
+        margin = np.hypot(_Z * error, base.unseen) + bias
+        return max(margin + max(outside.down, own.late), -min(pulls.values())), max(
+            margin + max(outside.up, -own.late), *pulls.values()
         )
 
-    below, above = reach(own.error, 0.0)
+    below, above = reach(max(own.error, likeness * base.error))
     value = _within(mean, own.value - below, own.value + above, least, most)
     low = base.mean - np.hypot(base.margin, base.unseen)
     logged = _within(base.mean, low, base.mean + base.margin, least, most)
-    below, above = reach(own.gain_error, base.unseen)
+    below, above = reach(gain_error)
     dissent = {
         name: readings[name].value - readings[name].logged
         for name, pull in pulls.items()
         if pull and pull in (-below, above)
     }
     ends = gain - below, gain + above, least - logged.high, most - logged.low
-    chance = float(np.hypot(_Z * own.gain_error, base.unseen))
+    chance = float(np.hypot(_Z * gain_error, base.unseen))
     return Intervals(
         value, logged, _within(value.mean - logged.mean, *ends), chance, misses, dissent
     )

@@ -49,9 +49,13 @@ class LearnedModel(ABC):
         """Next observations, rewards, the chance of an ending, and where the data cannot say."""
 
     def rollouts(
-        self, policies: Sequence[Policy], starts: Array, steps: int, chance: Generator,
+        self,
+        policies: Sequence[Policy],
+        starts: Array,
+        steps: int,
+        chance: Generator,
         acting: Generator,
-    ) -> Iterator[Step]:  # fmt: skip
+    ) -> Iterator[Step]:
         """Each policy plays from each start, under common noise. Paths are in that order."""
         each, observations = len(starts), np.concatenate([starts] * len(policies))
         alive, actions = np.ones(len(observations)), np.zeros(len(observations), np.int64)

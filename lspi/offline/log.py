@@ -61,12 +61,23 @@ class Log:
         self.lengths, self.ended = lasts - self.starts + 1, dataset.terminated[lasts]
 
         longest = int(self.lengths.max())
-        is_limit = longest > 1 and np.sum((self.lengths == longest) & ~self.ended) > 1
+        # The last episode may have been cut only because the logging stopped.
+        cut = (self.lengths == longest) & ~self.ended & (np.diff(episode, append=-1) != 0)[lasts]
+        is_flagged = (cut & dataset.truncated[lasts])[:-1].any() and len(cut) >= FEWEST_EPISODES
+        is_limit = longest > 1 and (is_flagged or cut.sum() > max(np.sum(~self.ended) / 2, 1))
         self.horizon: float = horizon or (longest if is_limit else math.inf)
         if dataset.terminated.all():
             self.horizon = 1
         elif gamma == 1 and self.horizon == math.inf:
             self.horizon = longest if longest > 1 else len(dataset)
+        self.possible_limit = 0
+        """If every episode ended before any time limit could show, the least that one could be."""
+        if (
+            horizon is None
+            and self.horizon == math.inf
+            and self.ended.sum() >= max(len(cut) - 1, FEWEST_EPISODES)
+        ):
+            self.possible_limit = longest
         self.counted = self.ages < np.minimum(self.lengths[episode], self.horizon)
         """The rows that make up the episodes' returns."""
 
@@ -109,7 +120,7 @@ class Log:
             return np.maximum(np.maximum(each * left, ends_late), last) * (left > 0)
 
         worst, best = -most(-going.low, -ending.low), most(going.high, ending.high)
-        if self.has_one_reward:
+        if self.has_one_reward and not going.rows:
             # One reward alone does not show how much another could differ.
             return np.minimum(worst, 0.0), np.maximum(best, 0.0)
         return worst, best
@@ -135,7 +146,7 @@ class Log:
             data.rewards, data.discounts(gamma), np.where(self.breaks, rest, np.nan)
         )
 
-    def episode_sums(self, values: Array) -> FloatArray:
+    def episode_sums(self, values: Array) -> Array:
         """Σ γᵗ · value, over each episode's counted rows."""
         return np.bincount(self.episode, self.counted * self.gamma**self.ages * values)
 

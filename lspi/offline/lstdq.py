@@ -20,7 +20,7 @@ def lstdq_reading(
 ) -> Reading:
     """Its error comes from a Bayesian bootstrap: over episodes, or over rows if those are few.
 
-    It is of the value alone, which is therefore also given as the logger's.
+    The logger is not valued, so only `value`, `error` and `outside` mean anything.
     """
     dataset, gamma, tally, starts = log.data, log.gamma, log.tally, log.starts
     unit = log.episode if len(starts) >= 2 * FEWEST_EPISODES else np.arange(len(log))
@@ -33,7 +33,9 @@ def lstdq_reading(
     def opened(counts: FloatArray) -> Problem:
         data = shifted.replace(weights=log.weights * counts[unit])
         store = InMemory(layout, [data], gamma, map)
-        return Problem(template, Summary(data, tally), store, gamma, cautious=False)
+        problem = Problem(template, Summary(data, tally), store, gamma, cautious=False)
+        problem.use_ridge(0.0)
+        return problem
 
     def split(probabilities: FloatArray, observations: Array) -> tuple[FloatArray, FloatArray]:
         """The part that the data supports, and each row's probability of the rest."""
@@ -69,4 +71,4 @@ def lstdq_reading(
     missing, (worst, best) = float(np.clip(missing, 0, 1)), log.allowed()
     value += missing * (log.typical - origin)
     outside = Outside(missing, missing * (log.typical - worst), missing * (best - log.typical))
-    return Reading(value, error, value, error, 0.0, outside)
+    return Reading(value, error, np.nan, np.nan, np.nan, outside)

@@ -29,6 +29,8 @@ _EXACT = 1e-4
 """A trend that leaves less than this share of the spread needs no network."""
 _ENDING_SHARE = 0.1
 """The least share of each batch that is endings."""
+_FEWEST_ENDINGS = 20
+"""Of fewer, too few would be held out to show whether training helps."""
 
 
 class Trend:
@@ -70,9 +72,18 @@ class Predictor:
     """Numbers that follow a trend, and then classes."""
 
     def __init__(
-        self, inputs: Array, numbers: FloatArray, classes: Sequence[IntArray], heads: Sequence[Head],
-        weights: FloatArray, steps: int, hidden: int, rng: Generator, emphasis: FloatArray | float = 1.0,
-    ) -> None:  # fmt: skip
+        self,
+        inputs: Array,
+        numbers: FloatArray,
+        classes: Sequence[IntArray],
+        heads: Sequence[Head],
+        weights: FloatArray,
+        steps: int,
+        hidden: int,
+        rng: Generator,
+        emphasis: FloatArray | float = 1.0,
+        stops_early: bool = True,
+    ) -> None:
         """Rows whose `numbers` are NaN serve only the classes."""
         known = ~np.isnan(numbers).any(axis=1)
         self.trend = Trend(inputs[known], numbers[known], weights[known])
@@ -86,7 +97,13 @@ class Predictor:
         self.network.start_from_shares(targets)
         if classes or not self.trend.is_exact.all():
             self.network = train(
-                self.network, inputs, targets, split, steps, rng, emphasis=emphasis
+                self.network,
+                inputs,
+                targets,
+                split if stops_early else Split.of(weights, rng, 0),
+                steps,
+                rng,
+                emphasis=emphasis,
             )
         self._held_out = inputs[split.held_out], targets[split.held_out]
 
@@ -116,10 +133,15 @@ class Motion(Predictor):
         going, self._count = ~log.data.terminated, len(kinds.numbers)
         after = log.next_points[going]
         super().__init__(
-            inputs[going], (after - log.points[going])[:, kinds.numbers],
-            [category.codes(after) for category in kinds.categories], kinds.heads, weights[going],
-            training_steps(len(log), epochs), 64, rng,
-        )  # fmt: skip
+            inputs[going],
+            (after - log.points[going])[:, kinds.numbers],
+            [category.codes(after) for category in kinds.categories],
+            kinds.heads,
+            weights[going],
+            training_steps(len(log), epochs),
+            64,
+            rng,
+        )
 
     def __call__(self, inputs: Array) -> tuple[FloatArray, FloatArray, Array]:
         """The means and spreads of the numbers' changes, and the categories' logits."""
@@ -140,9 +162,15 @@ class Rewards(Predictor):
     ) -> None:
         going, self._range = ~log.data.terminated, log.tally.going[:2]
         super().__init__(
-            inputs[going], log.data.rewards[going, None], [], [Head(MEAN)], weights[going],
-            training_steps(len(log), epochs), 48, rng,
-        )  # fmt: skip
+            inputs[going],
+            log.data.rewards[going, None],
+            [],
+            [Head(MEAN)],
+            weights[going],
+            training_steps(len(log), epochs),
+            48,
+            rng,
+        )
 
     def __call__(self, inputs: Array) -> FloatArray:
         return self._reward(inputs, self.network(inputs)).clip(*self._range)
@@ -157,10 +185,17 @@ class Endings(Predictor):
         ended, self._range = log.data.terminated, log.tally.ending[:2]
         classes = [] if ended.all() else [ended.astype(np.int64)]
         super().__init__(
-            inputs, np.where(ended, log.data.rewards, np.nan)[:, None], classes,
-            [Head(MEAN), *[Head(CLASSES, 2)] * len(classes)], weights, training_steps(len(log), epochs),
-            48, rng, np.where(ended, max(_ENDING_SHARE / ended.mean(), 1), 1.0),
-        )  # fmt: skip
+            inputs,
+            np.where(ended, log.data.rewards, np.nan)[:, None],
+            classes,
+            [Head(MEAN), *[Head(CLASSES, 2)] * len(classes)],
+            weights,
+            training_steps(len(log), epochs),
+            48,
+            rng,
+            np.where(ended, max(_ENDING_SHARE / ended.mean(), 1), 1.0),
+            stops_early=ended.sum() >= _FEWEST_ENDINGS or ended.mean() > _ENDING_SHARE,
+        )
 
     def __call__(self, inputs: Array) -> tuple[FloatArray, FloatArray]:
         """The probability of an ending, and its reward."""

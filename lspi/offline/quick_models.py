@@ -187,9 +187,13 @@ def model_scores(policies: Sequence[Policy], data: Dataset, gamma: float, seed: 
 
 
 def _returns(
-    policies: Sequence[Policy], model: LearnedModel, data: Dataset, starts: IntArray, gamma: float,
+    policies: Sequence[Policy],
+    model: LearnedModel,
+    data: Dataset,
+    starts: IntArray,
+    gamma: float,
     rng: np.random.Generator,
-) -> FloatArray:  # fmt: skip
+) -> FloatArray:
     """(policies, starts), under common noise. Leaving the data earns the worst that it allows."""
     tally = Tally.of(data, data.schema)
     worst, returns = tally.returns(gamma, HORIZON).worst, np.zeros(len(policies) * len(starts))

@@ -33,3 +33,7 @@ class Reading(NamedTuple):
     gain_error: float
     """Of `value` less `logged`, which share much of their chance."""
     outside: Outside = Outside()
+    late: float = 0.0
+    """The part of `value` that a time limit too long to show in the log would cut off."""
+    doubt: float = 0.0
+    """How far its own assumptions may have moved `value`, either way."""

@@ -20,8 +20,8 @@ _NAMES = {
 
 
 def _column_name(schema: Schema, position: int) -> str:
-    for place, column in enumerate(schema.columns or ()):
-        if position in getattr(column, "positions", [place]):
+    for column in schema.columns or ():
+        if position in column.positions:
             return repr(column.name)
     return f"column {position}"
 
@@ -35,9 +35,9 @@ def leaving(log: Log, outside: Outside) -> str:
     if outside.action is not None:
         way = f"by taking {_action_name(log.schema, outside.action)} where the log never does"
     elif outside.column is not None:
-        values = log.points[:, outside.column]
+        name, values = _column_name(log.schema, outside.column), log.points[:, outside.column]
         way = (
-            f"by reaching states unlike any logged, with {_column_name(log.schema, outside.column)} "
+            f"by reaching states unlike any logged, with {name} "
             f"near {outside.place:.3g} (the log has {values.min():.3g} to {values.max():.3g})"
         )
     else:
@@ -79,13 +79,19 @@ def _clauses(
         )
     elif 1 < log.horizon < math.inf and log.gamma**log.horizon > 0.05 and not log.ended.all():
         yield f"only the first {log.horizon:.0f} steps count, for the policy and the logger alike"
+    late = getattr(readings.get("model"), "late", 0.0)
+    if abs(late) > NOTABLE_SHARE * (found.value.high - found.value.low) + found.chance:
+        yield (
+            f"its episodes outlast the log's longest, of {log.possible_limit} steps, so a "
+            f"time limit could move its value by {-late:+.3g}. Give the horizon to settle that"
+        )
     if outside.share >= NOTABLE_SHARE:
         yield leaving(log, outside)
     for name, miss in found.misses.items():
         yield (
             f"{_NAMES[name]} puts the logger's own return at {found.logged.mean + miss:.4g}, where "
-            f"the log shows {found.logged.mean:.4g}, so it is trusted less. The observation may lack "
-            "something that matters"
+            f"the log shows {found.logged.mean:.4g}, so it is trusted less. The observation "
+            "may lack something that matters"
         )
     for name, gain in found.dissent.items():
         yield f"{_NAMES[name]} puts the gain at {gain:.3g} instead, which widens the interval"
@@ -103,7 +109,8 @@ def _next_step(log: Log, found: Intervals, outside: Outside) -> str:
     ) > found.chance and outside.share >= NOTABLE_SHARE:
         if outside.action is not None:
             return (
-                f"to learn more, keep the logger in charge, and let it try {_action_name(log.schema, outside.action)} "
+                "to learn more, keep the logger in charge, and let it try "
+                f"{_action_name(log.schema, outside.action)} "
                 "on a few single steps in a hundred, where one such step can do no lasting harm"
             )
         return (
@@ -112,7 +119,7 @@ def _next_step(log: Log, found: Intervals, outside: Outside) -> str:
         )
     if found.chance > abs(gain) > found.chance / 10:
         factor = math.ceil((1.5 * found.chance / gain) ** 2)
-        return f"a gain of this size would show in about {factor} times as much data from the same logger"
+        return f"a gain of this size would show in about {factor} times as much of the same data"
     if found.chance >= abs(gain):
         return "the two are too alike for more data from the same logger to be likely to part them"
     return (

@@ -13,10 +13,12 @@ from lspi._utils.arrays import FloatArray
 from lspi.data.dataset import Dataset
 from lspi.learning.report import ConvergenceWarning, Report
 from lspi.offline.assessment import assessed, discount_of, estimators_for
+from lspi.offline.log import Log
 from lspi.policies.adapters import PolicyLike
 from lspi.storage.registry import saved_type
 
-_METHOD = "the assessed value, a third of the way to its interval's low end"
+_METHOD = "the assessed value, less an allowance for what is uncertain about it"
+_MOST_CUT_OFF = 0.2
 
 
 @saved_type
@@ -63,11 +65,19 @@ class Search:
 
 
 def ranked(
-    candidates: list[Any], names: list[str], reports: Sequence[Report | None], scores: FloatArray,
+    candidates: list[Any],
+    names: list[str],
+    reports: Sequence[Report | None],
+    scores: FloatArray,
     method: str,
-) -> Search:  # fmt: skip
+) -> Search:
     diverged = [report is not None and report.status == "diverged" for report in reports]
     return Search(names, np.where(diverged, -np.inf, scores), method, candidates)
+
+
+def is_fragmented(log: Log) -> bool:
+    """Whether its time limit cuts off so much that ranking at that horizon would be myopic."""
+    return log.gamma**log.horizon > _MOST_CUT_OFF
 
 
 def select(
@@ -75,7 +85,8 @@ def select(
 ) -> Search:
     """The agent or policy that `assess` rates highest, allowing for what is uncertain about it.
 
-    The horizon is unlimited. The candidates may have been fitted on the same data.
+    The candidates may have been fitted on the same data. The horizon is the log's time limit,
+    unless that cuts off more than a fifth of the discounted future.
 
     Parameters
     ----------
@@ -92,7 +103,10 @@ def select(
         raise ValueError("there are no candidates to select from")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fitted = [fitted_on(each, dataset) for each in candidates]
-    estimators = estimators_for("select", dataset, discount_of(fitted[0], gamma), math.inf, seed)
+    gamma = discount_of(fitted[0], gamma)
+    estimators = estimators_for("select", dataset, gamma, None, seed)
+    if is_fragmented(estimators.log):
+        estimators = estimators_for("select", dataset, gamma, math.inf, seed)
     scores = np.array([assessed(each, estimators)[0].score for each in fitted])
     names = [
         f"{number}: {each if isinstance(each, str) else type(each).__name__}"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtri, stdtrit
 
 from lspi._utils.arrays import FloatArray
 from lspi.offline.behaviour import Behaviour
@@ -16,12 +17,18 @@ from lspi.policies.base import Policy
 
 _FADED, _MOST_STEPS = 0.02, 2000
 _STEPS_PER_MEMBER, _FEWEST_STARTS, _MOST_STARTS = 16_000, 64, 10_000
+_RELATIVE_BIAS = 0.05
+"""The share of a gain allowed for errors that all the members have in common."""
+_T = float(stdtrit(MEMBERS - 1, 0.975))
+_FEW_MEMBERS = (_T / ndtri(0.975)) ** 2
+"""Inflates a variance among so few, so that a normal interval is as wide as Student's."""
 
 
 class _Played(NamedTuple):
     returns: FloatArray
     """(starts, members)."""
     outside: Outside
+    late: float
 
 
 class Simulation:
@@ -47,12 +54,18 @@ class Simulation:
         logger = self._logger
         own = logger if policy is self._behaviour else self._play(policy)
         return Reading(
-            float(own.returns.mean()), self._error(own.returns), float(logger.returns.mean()),
-            self._error(logger.returns), self._error(own.returns - logger.returns), own.outside,
-        )  # fmt: skip
+            float(own.returns.mean()),
+            self._error(own.returns),
+            float(logger.returns.mean()),
+            self._error(logger.returns),
+            self._error(own.returns - logger.returns),
+            own.outside,
+            own.late,
+            _RELATIVE_BIAS * float(abs(own.returns.mean() - logger.returns.mean())),
+        )
 
     def _error(self, returns: FloatArray) -> float:
-        """Adds up the members' differences, the choice of starts, and the simulation's own noise."""
+        """From the members' differences, the choice of starts, and the simulation's noise."""
         count, distinct = len(returns), self._episodes.max() + 1
         by_member = returns.mean(axis=0)
         centred = returns - by_member
@@ -60,7 +73,7 @@ class Simulation:
         noise = np.sum((centred - by_start[self._episodes, None]) ** 2) / (
             returns.size - distinct - MEMBERS + 1
         )
-        members = max(by_member.var(ddof=1) - noise / count, 0) * (1 + 1 / MEMBERS)
+        members = max(by_member.var(ddof=1) - noise / count, 0) * _FEW_MEMBERS
         return float(np.sqrt(members + max(by_start.var() / distinct, noise / returns.size)))
 
     def _play(self, policy: Policy) -> _Played:
@@ -80,24 +93,37 @@ class Simulation:
         discounts = log.gamma ** np.arange(len(rewards))[:, None]
         to_come = np.cumsum((discounts * rewards)[::-1], axis=0)[::-1]
         returns, paths = to_come[0].copy(), np.flatnonzero(exits.left)
+        late = (
+            float(to_come[min(log.possible_limit, self._steps)].mean())
+            if log.possible_limit
+            else 0.0
+        )
         if not len(paths):
-            return _Played(returns.reshape(-1, MEMBERS), Outside())
+            return _Played(returns.reshape(-1, MEMBERS), Outside(), late)
         ages = exits.ages[paths]
         shares, guessed = log.gamma**ages * alive[ages, paths], to_come[ages, paths]
         # The bounds answer for what lies outside, so the members' quarrels there are not counted.
         returns[paths] += shares * guessed.sum() / max(shares.sum(), 1e-300) - guessed
-        outside = self._outside(exits, shares / count, guessed.sum() / count)
-        return _Played(returns.reshape(-1, MEMBERS), outside)
+        outside = self._outside(exits, shares / count, guessed / count)
+        return _Played(returns.reshape(-1, MEMBERS), outside, late)
 
-    def _outside(self, exits: Exits, shares: FloatArray, guessed: float) -> Outside:
+    def _outside(self, exits: Exits, shares: FloatArray, guessed: FloatArray) -> Outside:
         ages, actions, points = (
             each[exits.left] for each in (exits.ages, exits.actions, exits.points)
         )
         (worst, best), drifted = self._log.allowed(ages), actions < 0
-        # An untried action may be the best of all. Drifting off by tried ones is credited with no
-        # more than the logged rows at that edge went on to earn, unless the model expects more.
+        # An untried action may be the best of all. A path that drifts off by tried ones is credited
+        # with what the members' spread makes plausible, up to the best that was earned near there.
         best[drifted] = np.minimum(best[drifted], self.coverage.best_nearby(points[drifted]))
-        down, up = max(guessed - shares @ worst, 0), max(shares @ best - guessed, 0)
+        room = shares * best - guessed
+        members = np.flatnonzero(exits.left)[drifted] % MEMBERS
+        reached, earned = (
+            np.bincount(members, each[drifted], MEMBERS) for each in (shares, guessed)
+        )
+        hope = room[drifted].sum()
+        if reached.all():
+            hope = min(hope, _T * reached.sum() * np.std(earned / reached, ddof=1))
+        down, up = max(guessed.sum() - shares @ worst, 0), max(room[~drifted].sum() + hope, 0)
         outside = Outside(float(shares.sum()), float(down), float(up), age=float(np.median(ages)))
         if way := int(np.bincount(actions + 1, shares).argmax()):
             return outside._replace(action=way - 1)

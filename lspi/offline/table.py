@@ -6,13 +6,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from lspi._utils.arrays import FloatArray
+from lspi._utils.arrays import Array, FloatArray
 from lspi._utils.rows import RowIndex
 from lspi.offline.log import Log
 from lspi.offline.readings import Outside, Reading
 from lspi.policies.base import Policy
 
 _FADED, _MOST_STEPS = 1e-12, 50_000
+_POOLED = 1e12
 _PRIOR_FREEDOM = 2.0
 """A pair's variance is blended with the whole log's, as if that came from this many more rows."""
 
@@ -20,8 +21,9 @@ _PRIOR_FREEDOM = 2.0
 class _Solved(NamedTuple):
     values: FloatArray
     """Of each state, at the first step. The last entry stands for an ending."""
-    visits: FloatArray
+    visits: Array
     """The discounted number, to each state."""
+    late: float
 
 
 class Table:
@@ -57,14 +59,18 @@ class Table:
         self._from, self._weights = self.states[rows], np.bincount(group, log.weights)
         self._counts = self._by_pair(1.0)
         self._totals = self._counts.sum(axis=1)
+        firsts, move = RowIndex(np.c_[self._pairs, self._next]).groups()
+        self._repeats = np.zeros(self._counts.shape, bool)
+        self._repeats.flat[self._pairs[firsts][np.bincount(move, self._weights) > 1]] = True
         self._steps = log.steps_until(_FADED, _MOST_STEPS)
 
         self._logger = self._solve(self._row_shares(np.zeros_like(self._counts), 0.0, 1.0))
         outcomes = self._outcomes(self._logger)
         self._logger_errors = outcomes - self._state_means(outcomes)[self._from]
         self.prior_rows = 0.0 if (log.weights % 1).any() else self._prior_rows(outcomes)
+        self._cost = self._rare_action_cost(outcomes)
 
-    def _by_pair(self, values: FloatArray | float) -> FloatArray:
+    def _by_pair(self, values: FloatArray | float) -> Array:
         sums = np.bincount(self._pairs, self._weights * values, self._size * self._actions)
         return sums.reshape(self._size, -1)
 
@@ -88,9 +94,27 @@ class Table:
         rows = np.sum(self._totals - _ratio((counts**2).sum(axis=1), self._totals))
         if not (freedom and within and counts.max() > 1):
             return 0.0
-        # The log cannot tell an excess below its own standard error from none.
-        excess = max(between - freedom * within, np.sqrt(2 * freedom) * within)
-        return float(within * rows / excess)
+        # Only differences that the log clearly shows are believed.
+        excess = between - within * (freedom + 2 * np.sqrt(2 * freedom))
+        return float(within * rows / excess) if excess > 0 else _POOLED
+
+    def _rare_action_cost(self, outcomes: FloatArray) -> float:
+        """How much worse than their states the pairs that borrow from them are, on average.
+
+        A logger that knows its business takes an action rarely because it is usually bad.
+        """
+        own = _ratio(self._counts, self._counts + self.prior_rows)
+        costs = self._state_means(outcomes)[:, None] - self._within_pairs(outcomes)[0]
+        weights = own * (1 - own)
+        return max(float(np.average(costs, weights=weights)), 0.0) if weights.any() else 0.0
+
+    def _penalties(self, chances: FloatArray, prior: float) -> FloatArray:
+        """For each state, that cost on the share that is borrowed."""
+        return (
+            self._cost
+            * _ratio(chances * prior, self._counts + prior).sum(axis=1)
+            * (self._totals > 0)
+        )
 
     def _row_shares(
         self, chances: FloatArray, prior: float, pooled: FloatArray | float
@@ -103,19 +127,22 @@ class Table:
         shape = (self._size, self._size + 1)
         return sparse.csr_array((self._log.gamma * shares, (self._from, self._next)), shape)[:, :-1]
 
-    def _solve(self, shares: FloatArray) -> _Solved:
-        """A state that the log never leaves is worth the typical return."""
+    def _solve(self, shares: FloatArray, penalties: FloatArray | float = 0.0) -> _Solved:
+        """Whatever probability the rows leave over earns the typical return."""
         moves, log = self._moves(shares), self._log
         rewards = np.bincount(self._from, shares * self._rewards, self._size)
+        rewards = (
+            rewards - penalties + log.typical * (1 - np.bincount(self._from, shares, self._size))
+        )
         values, here, visits, back = np.zeros(self._size), self._starts, 0 * self._starts, moves.T
-        reach = np.ones(self._size)
-        for _ in range(self._steps):
+        reach, late = np.ones(self._size), 0.0
+        for age in range(self._steps):
+            late += float(here @ rewards) if 0 < log.possible_limit <= age else 0.0
             values = rewards + moves @ values
-            values[self._totals == 0] = log.typical
             visits, here, reach = visits + here, back @ here, moves @ reach
             if reach.max() < _FADED:
                 break
-        return _Solved(np.append(values, 0.0), visits)
+        return _Solved(np.append(values, 0.0), visits, float(late))
 
     def _blend(self, chances: FloatArray, prior: float) -> tuple[FloatArray, FloatArray]:
         """Each pair's share that comes from its whole state, and the rows' shares."""
@@ -133,19 +160,30 @@ class Table:
 
     def __call__(self, chances: FloatArray, prior: float) -> Reading:
         borrowed, shares = self._blend(chances, prior)
-        solved, logger = self._solve(shares), self._logger
+        solved, logger = self._solve(shares, self._penalties(chances, prior)), self._logger
         outcomes = self._outcomes(solved)
         means, squares, within = self._within_pairs(outcomes)
         spreads = (squares + _PRIOR_FREEDOM * within) / (
             np.maximum(self._counts - 1, 0) + _PRIOR_FREEDOM
         )
         taken = solved.visits[:, None] * chances
-        variance = np.sum(_ratio(taken**2 * spreads, (self._counts + prior) * (self._counts > 0)))
+        errors = np.sqrt(_ratio(spreads, (self._counts + prior) * (self._counts > 0)))
+        variance = np.sum((taken * errors) ** 2)
         variance += np.sum(_ratio((taken * borrowed).sum(axis=1) ** 2 * within, self._totals))
+        # If the blend is wrong, it errs the same way for all the pairs that a learner favours.
+        favoured = np.maximum(chances - _ratio(self._counts, self._totals[:, None]), 0)
+        # And a pair's next row might be as bad as any in the log or, if no state has followed it
+        # twice, lead somewhere new.
+        worst = np.where(self._repeats, outcomes.min(), self._log.allowed()[0])
+        surprise = np.minimum(borrowed, 1 / (self._counts + prior + 1)) * (self._counts > 0)
+        each_pair = np.maximum(borrowed * errors, surprise * (means - worst))
+        doubt = solved.visits @ (favoured * each_pair).sum(axis=1)
         # How each row sways the two values, which the same rows decide.
         sway = solved.visits[self._from] * shares * (outcomes - means.flat[self._pairs])
         logger_sway = _ratio(logger.visits, self._totals)[self._from] * self._logger_errors
-        gain_variance = max(variance + (self._weights * logger_sway - 2 * sway) @ logger_sway, 0)
+        gain_variance = np.maximum(
+            variance + (self._weights * logger_sway - 2 * sway) @ logger_sway, 0
+        )
         first, log = self.states[self._log.starts], self._log
         values, logged = solved.values[first], logger.values[first]
         return Reading(
@@ -155,6 +193,8 @@ class Table:
             float(np.sqrt(self._weights @ logger_sway**2 + log.start_variance(logged))),
             float(np.sqrt(gain_variance + log.start_variance(values - logged))),
             self._outside(chances, prior, float(log.start_weights @ values)),
+            solved.late,
+            float(doubt),
         )
 
     def _outside(self, chances: FloatArray, prior: float, value: float) -> Outside:
@@ -164,21 +204,26 @@ class Table:
             return Outside()
         shares = self._blend(chances - missing, prior)[1]
         back, leaving = self._moves(shares).T, missing.sum(axis=1)
-        here, visits, left = self._starts, 0 * self._starts, []
+        here, visits = self._starts, 0 * self._starts
+        left: list[float] = []
         while len(left) < self._steps and here.sum() > _FADED:
             left.append(here @ leaving)
             visits, here = visits + here, back @ here
         if not (share := sum(left)):
             return Outside()
-        guessed = value - visits[self._from] * shares @ self._rewards
+        earned = visits[self._from] * shares @ self._rewards
+        guessed = value - earned + visits @ self._penalties(chances - missing, prior)
         worst, best = log.allowed(np.arange(len(left)))
         age = np.searchsorted(np.cumsum(left), share / 2)
         return Outside(
-            float(share), max(float(guessed - left @ worst), 0.0), max(float(left @ best - guessed), 0.0),
-            int((visits @ missing).argmax()), age=float(age),
-        )  # fmt: skip
+            float(share),
+            max(float(guessed - left @ worst), 0.0),
+            max(float(left @ best - guessed), 0.0),
+            int((visits @ missing).argmax()),
+            age=float(age),
+        )
 
 
 def _ratio(above: FloatArray | float, below: FloatArray) -> FloatArray:
     """0 where `below` is."""
-    return np.divide(above, below, out=np.zeros(below.shape), where=below > 0)
+    return np.divide(above, below, out=np.zeros(np.broadcast(above, below).shape), where=below > 0)

@@ -146,9 +146,14 @@ def _losses(heads: FloatArray, outputs: Array, targets: Array, slopes: Array) ->
 
 @vectorised
 def _backward(
-    parameters: Array, gradient: Array, sizes: IntArray, number: int, inputs: Array, slopes: Array,
+    parameters: Array,
+    gradient: Array,
+    sizes: IntArray,
+    number: int,
+    inputs: Array,
+    slopes: Array,
     earlier: Array,
-) -> None:  # fmt: skip
+) -> None:
     """One layer's part of the gradient and, in `earlier`, the slopes of the layer before."""
     by_weight, by_bias = _layer(gradient, sizes, number)
     np.dot(inputs.T, slopes, by_weight)
@@ -181,9 +186,17 @@ def _adam(parameters: Array, gradient: Array, moments: Array, rate: float, step:
 
 @kernel
 def _descend(
-    parameters: Array, sizes: IntArray, heads: FloatArray, moments: Array, done: int,
-    inputs: Array, targets: Array, weights: Array, batches: IntArray, rates: FloatArray,
-) -> Array:  # fmt: skip
+    parameters: Array,
+    sizes: IntArray,
+    heads: FloatArray,
+    moments: Array,
+    done: int,
+    inputs: Array,
+    targets: Array,
+    weights: Array,
+    batches: IntArray,
+    rates: FloatArray,
+) -> Array:
     """An Adam step for each row of `batches`. Returns the mean parameters over the later half."""
     count, gradient, mean = batches.shape[1], np.empty_like(parameters), np.zeros_like(parameters)
     x, y = np.empty((count, sizes[0]), _F), np.empty((count, targets.shape[1]), _F)
@@ -216,7 +229,7 @@ def _descend(
 def _matrix(name: str, values: Array, width: int) -> Array:
     if values.ndim != 2 or values.shape[1] != width:
         raise ValueError(f"{name} has shape {values.shape}; the network needs {width} columns")
-    return np.require(values, _F, "CW")
+    return np.require(values, _F, ["C", "W"])
 
 
 @saved_type
@@ -232,7 +245,7 @@ class Network:
         self.heads = [Head(*head) for head in self.heads]
         self.sizes, self.parameters = (
             integers("sizes", self.sizes),
-            np.require(self.parameters, _F, "CW"),
+            np.require(self.parameters, _F, ["C", "W"]),
         )
         sizes, single = self.sizes, (MEAN, GAUSSIAN)
         if (
@@ -308,9 +321,13 @@ class Trainer:
         self._moments = np.zeros((2, len(network.parameters)), _F)
 
     def descend(
-        self, inputs: Array, targets: Array, batches: IntArray, rates: Any,
+        self,
+        inputs: Array,
+        targets: Array,
+        batches: IntArray,
+        rates: Any,
         weights: Array | None = None,
-    ) -> Network:  # fmt: skip
+    ) -> Network:
         """Takes a step for each row of row numbers in `batches`.
 
         Returns a copy averaged over the later steps, which is less noisy than the network itself.
@@ -319,12 +336,17 @@ class Trainer:
         if not batches.size or batches.min() < 0 or batches.max() >= len(inputs):
             raise ValueError(f"batches must hold row numbers below {len(inputs)}")
         mean = _descend(
-            network.parameters, network.sizes, np.array(network.heads, float), self._moments,
-            self._steps, _matrix("inputs", inputs, network.sizes[0]),
+            network.parameters,
+            network.sizes,
+            np.array(network.heads, float),
+            self._moments,
+            self._steps,
+            _matrix("inputs", inputs, network.sizes[0]),
             network.checked_targets(targets, len(inputs)),
-            np.full(len(inputs), 1 if weights is None else weights, _F), batches,
+            np.full(len(inputs), 1 if weights is None else weights, _F),
+            batches,
             np.full(len(batches), rates, float),
-        )  # fmt: skip
+        )
         self._steps += len(batches)
         return Network(network.sizes, network.heads, mean)
 
@@ -351,9 +373,15 @@ class Split(NamedTuple):
 
 
 def train(
-    network: Network, inputs: Array, targets: Array, split: Split, steps: int, rng: Generator,
-    rate: float = 0.01, emphasis: Any = 1.0,
-) -> Network:  # fmt: skip
+    network: Network,
+    inputs: Array,
+    targets: Array,
+    split: Split,
+    steps: int,
+    rng: Generator,
+    rate: float = 0.01,
+    emphasis: Any = 1.0,
+) -> Network:
     """The last stage of training whose held-out loss cannot be told from the least.
 
     If no stage clearly improves on the network as it was given, that is the result.

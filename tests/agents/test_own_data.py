@@ -147,8 +147,6 @@ def test_an_off_policy_interval_holds_the_exact_value_and_shrinks():
         assert estimate.low < plan.start_value < estimate.high
         widths.append(estimate.high - estimate.low)
     assert widths[0] / widths[1] == approx(4, rel=0.4)
-    with pytest.raises(ValueError, match="10 episodes"):
-        lspi.estimate_value(plan, data[:300])
 
 
 def test_the_diagnosis_names_each_fault_and_is_silent_otherwise(tmp_path):
