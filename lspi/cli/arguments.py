@@ -153,6 +153,14 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--features", help=f"{bases}; {_RECIPES}")
     _learning(fit)
 
+    _agent(assess := add("assess", "say whether an agent is better than whatever made a log"))
+    _data(assess, "DATASET", "a file, table or folder")
+    _gamma(assess)
+    assess.add_argument(
+        "--horizon", type=float, help="steps, or inf; default: the log's time limit"
+    )
+    assess.add_argument("--estimator", help="model, fqe, wis or wdr; default: all of them")
+
     _agent(predict := add("predict", "give an agent's action for each row"))
     predict.add_argument("states", metavar="TABLE", type=Path, help="a row for each observation")
     _output(predict, "a table to write; default: print")

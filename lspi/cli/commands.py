@@ -221,6 +221,13 @@ def inspect_command(arguments: Namespace) -> Result:
     return Result(as_text(facts), facts)
 
 
+def assess_command(arguments: Namespace) -> Result:
+    from lspi.cli.assess import assessment_from
+
+    assessment = assessment_from(arguments)
+    return Result(str(assessment), assessment.to_json())
+
+
 def evaluate_command(arguments: Namespace) -> Result:
     agent = lookup.agent_named(arguments.agent)
     env = lookup.env_for(agent, arguments, **_given(arguments, "max_episode_steps"))

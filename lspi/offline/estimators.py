@@ -10,6 +10,7 @@ from numpy.random import Generator
 from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.features.automatic import is_tabular
 from lspi.features.basis import as_points
+from lspi.features.scaling import without_wild_rows
 from lspi.offline.behaviour import Behaviour, CountedBehaviour, cloned_by_network
 from lspi.offline.fitted_q import FittedQ, Successors
 from lspi.offline.importance import Reweighted
@@ -48,10 +49,16 @@ class Estimators:
         return np.random.default_rng(self._seeds[purpose])
 
     @cached_property
+    def _tame(self) -> Log:
+        """What the networks learn from: one faulty reading would ruin their scales."""
+        log, data = self.log, without_wild_rows(self.log.data)
+        return log if data is log.data else Log(data, log.gamma, log.horizon)
+
+    @cached_property
     def behaviour(self) -> Behaviour:
         if self.is_tabular:
             return CountedBehaviour.of(self.log)
-        return cloned_by_network(self.log, self._rng("behaviour"))
+        return cloned_by_network(self._tame, self._rng("behaviour"))
 
     @cached_property
     def propensities(self) -> FloatArray:
@@ -68,7 +75,7 @@ class Estimators:
 
     @cached_property
     def simulation(self) -> Simulation:
-        return Simulation(self.log, self.behaviour, self._rng("model"))
+        return Simulation(self.log, self._tame, self.behaviour, self._rng("model"))
 
     @cached_property
     def fitted_q(self) -> FittedQ:

@@ -34,10 +34,10 @@ class _Played(NamedTuple):
 class Simulation:
     """Every policy, and the logger's clone, plays from the same starts under the same noise."""
 
-    def __init__(self, log: Log, behaviour: Behaviour, rng: Generator) -> None:
+    def __init__(self, log: Log, learned_from: Log, behaviour: Behaviour, rng: Generator) -> None:
         self._log, self._behaviour = log, behaviour
-        self.model = Ensemble(log, behaviour.columns, rng)
-        self.coverage = Coverage(log, behaviour, self.model.encoder, rng)
+        self.model = Ensemble(learned_from, behaviour.columns, rng)
+        self.coverage = Coverage(learned_from, behaviour, self.model.encoder, rng)
         self._steps = log.steps_until(_FADED, _MOST_STEPS)
         count = int(np.clip(_STEPS_PER_MEMBER // self._steps, _FEWEST_STARTS, _MOST_STARTS))
         places = (np.arange(count) + rng.random()) / count

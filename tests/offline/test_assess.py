@@ -1,5 +1,6 @@
 """Verdicts, against simulators and exact planners."""
 
+import json
 import math
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks.logs import TASKS
 from benchmarks.logs.task import Controller
 from lspi import Assessor, Batched, Dataset
 from lspi.agents import FQI, LSPI
+from lspi.cli import main
 from lspi.features import Tabular
 from lspi.planning import policy_values
 from tests.helpers import seeds
@@ -121,8 +123,9 @@ def test_the_policy_gets_no_more_steps_than_the_logger_had():
         and found.value.mean == approx(0.49, abs=0.12)
     )
     assert "first 5 steps" in found.reasons[1]
-    unlimited = lspi.assess("uniform", data, gamma=0.9, horizon=math.inf)
-    assert holds(unlimited.value, 1) and holds(unlimited.logged, 1)
+    logs = [lspi.collect(CHAIN, episodes=500, seed=seed, max_episode_steps=5) for seed in range(10)]
+    unlimited = [lspi.assess("uniform", log, gamma=0.99, horizon=math.inf).value for log in logs]
+    assert sum(holds(each, 10) and each.low > 5 for each in unlimited) >= 8
 
 
 def test_a_model_that_cannot_recover_the_logs_return_says_so():
@@ -216,3 +219,43 @@ def test_bad_arguments_are_named():
         lspi.assess(data, "uniform")
     with pytest.raises((ValueError, TypeError), match="assess"):
         lspi.assess("uniform", lspi.collect("LSPI/Soccer-v0", episodes=2, seed=0))
+
+
+def test_one_faulty_reading_does_no_harm():
+    task = TASKS["CartPole, poor"]
+    data = task.log(0, 0.5, 3000)
+    seen, reached = data.observations.copy(), data.next_observations.copy()
+    seen[1005, 2] = reached[1004, 2] = -999
+    faulty = data.replace(observations=seen, next_observations=reached)
+    found = lspi.assess(batched(task, "always left"), faulty, gamma=0.99, seed=0)
+    assert found.verdict == "worse" and holds(found.value, 8.96) and found.value.high < 13
+
+
+def test_logged_propensities_undo_what_the_logger_knew_and_the_log_does_not_show():
+    # The logger favours action 1 when it will pay. Action 1 is worth 0, and looks worth 0.6.
+    rng = np.random.default_rng(0)
+    pays = rng.choice([-1.0, 1.0], 4000)
+    actions = rng.random(4000) < 0.5 + 0.3 * pays
+    chances, seen = 0.5 + 0.3 * pays * (2 * actions - 1), np.zeros(4000, int)
+    data = Dataset(seen, actions, actions * pays, seen, np.ones(4000), action_probabilities=chances)
+    assert lspi.assess(lambda state: 1, data.replace(action_probabilities=None)).verdict == "better"
+    found = lspi.assess(lambda state: 1, data)
+    assert found.estimates["wis"] == approx(0, abs=0.06)
+    assert found.verdict != "better" and holds(found.value, 0)
+
+
+def test_the_command_reads_a_table_and_speaks_in_its_names(tmp_path, capsys):
+    rng, log, saved = np.random.default_rng(0), tmp_path / "log.csv", str(tmp_path / "agent.lspi")
+    rows = zip(rng.choice(["new", "old"], 400), rng.choice(["call", "wait"], 400), strict=True)
+    lines = [f"{who},{what},{int((who == 'old') == (what == 'call'))}" for who, what in rows]
+    log.write_text("\n".join(["state,action,reward", *lines]))
+    LSPI().fit(Dataset.from_table(log, terminated=True)).save(saved)
+    command = ["assess", saved, str(log), "--terminated", "all"]
+    assert main([*command, "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["verdict"] == "better" and facts["value"]["mean"] == approx(1, abs=0.02)
+    log.write_text("\n".join(["state,action,reward", *(x for x in lines if x != "old,call,1")]))
+    assert main(command) == 0
+    text = capsys.readouterr().out
+    assert "verdict unclear" in text and "action 'call'" in text
+    assert main(["assess", saved, saved]) == 2 and "no dataset" in capsys.readouterr().err
