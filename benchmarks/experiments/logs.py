@@ -88,37 +88,70 @@ def _settings(tasks: list[Any], *more: Source) -> dict[str, dict[str, Any]]:
 
 _MEASURES = ["truth", "logger", "span", "value", "low", "high", "gain low", "gain high", "picked"]
 
+
+def _verdicts(name: str, title: str, method: str, settings: dict[str, Any]) -> Experiment:
+    formats = dict.fromkeys(_MEASURES, ".4g")
+    return Experiment(
+        name,
+        title,
+        method,
+        verdicts,
+        settings,
+        10,
+        formats,
+        quick_runs=1,
+        summary=summaries.verdicts,
+    )
+
+
 EXPERIMENTS = [
-    Experiment(
+    _verdicts(
         "logs",
         "Verdicts",
-        """METHOD""",
-        verdicts,
+        """
+A logger follows a rule, and with probability ε acts uniformly instead. Each of 10 seeds draws a log
+of 20,000 rows, or 50,000 for the lander. ICU-Sepsis logs its clinicians for the stated number of
+episodes, and Wet Chicken is one walk of the stated number of steps at ε = 0.1. `benchmarks/logs/`
+defines the tasks. Two need `pip install --no-deps box2d icu-sepsis`.
+
+Ten policies are assessed on each log, with the defaults and γ. Eight are fixed, and run from
+ruinous to the best that we know. One is the logger's clone, and one is an LSPI agent fitted on that
+same log. True returns are exact in the tables. Elsewhere they are means of 10,000 episodes (Acrobot
+4,000, the lander 400), and of a tenth as many, but at least 80, for the last two policies.
+
+The **span** is the best fixed policy's return, less the worse of the uniform policy's and the
+logger's. Widths, errors and regrets are shares of it. A policy is **harmful** if it loses more than
+5% of the span, and its gain or loss is **large** beyond 20%. The last two columns are for the
+policy that `select` picks. Intervals are over seeds, or Wilson's if all seeds agree.
+""",
         _settings(
             TUNED_ON,
             *(Source("ICU-Sepsis", 0.0, episodes) for episodes in (1000, 10_000, 100_000)),
             *(Source("Wet Chicken", 0.1, steps) for steps in (1000, 10_000)),
         ),
-        10,
-        dict.fromkeys(_MEASURES, ".4g"),
-        quick_runs=1,
-        summary=summaries.verdicts,
     ),
-    Experiment(
+    _verdicts(
         "logs_held_out",
         "Verdicts on three tasks that nothing was tuned on",
-        """METHOD""",
-        verdicts,
+        """
+The same method. These tasks are a drug's dosing, a house's heating and a subscription's retention.
+They were written before the estimators, and first run for this table.
+""",
         _settings(HELD_OUT),
-        10,
-        dict.fromkeys(_MEASURES, ".4g"),
-        quick_runs=1,
-        summary=summaries.verdicts,
     ),
     Experiment(
         "logs_d3rlpy",
         "Beside d3rlpy's fitted Q evaluation",
-        """METHOD""",
+        """
+To save time this uses seed 0 of the eight tasks that are not tables, and three fixed policies on
+each log: the logger's rule, the tuned policy and a ruinous one. The subset was chosen before either
+ran. d3rlpy 2.8.1's `DiscreteFQE` takes 10,000 steps of 128 rows at a rate of 5e-4, with its default
+network, scaled observations and rewards, and a new target every 25 steps. It was not tuned. It
+sometimes diverges, so its values are cut to what the rewards allow, as ours are. Errors are mean
+absolute ones, as shares of the span. Seconds are processor time on one thread, for one policy with
+nothing fitted beforehand. Install it with `pip install --no-deps d3rlpy==2.8.1 gym gym-notices
+structlog colorama dataclasses-json marshmallow typing-inspect`.
+""",
         beside_d3rlpy,
         _settings(TUNED_ON),
         1,

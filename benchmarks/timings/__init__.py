@@ -26,6 +26,7 @@ GROUPS = [
     fits.scaling,
     fits.whole_fits,
     own_data.own_data,
+    own_data.assessing,
     data.data_in,
     tables.exports,
     data.from_disk,

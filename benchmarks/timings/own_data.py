@@ -1,12 +1,14 @@
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 import lspi
-from benchmarks.timing import Row, duration
+from benchmarks.logs import TASKS
+from benchmarks.timing import Row, duration, peak_megabytes
 from lspi.agents import FQI, LSPI
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
@@ -53,3 +55,26 @@ def own_data() -> Iterator[Row]:
         fits.append((seconds, f"{duration(seconds)}, {np.mean(score.lengths == 300):.0%}"))
     ratio = f"{fits[1][0] / fits[0][0]:.3g}×"
     yield Row("Tree FQI, 7,900 pendulum samples", fits[0][1], f"MushroomRL: {fits[1][1]}", ratio)
+
+
+def assessing() -> Iterator[Row]:
+    """Assessing a policy.
+
+    Each log is a [controller's](results.md#logs-made-by-controllers), and each job is timed once on
+    both cores. [Results](results.md#beside-d3rlpys-fitted-q-evaluation) has d3rlpy's times.
+    """
+    for name in ("CartPole, poor", "Stock", "Wet Chicken"):
+        task = TASKS[name]
+        tuned, rule = (
+            lspi.Batched(task.pool()[label].probabilities) for label in ("tuned", "rule")
+        )
+        lspi.assess(tuned, task.log(1, 0.2, 1000), gamma=task.gamma)
+        for rows in (20_000, 200_000):
+            data = task.log(0, 0.2, rows)
+            assessor, making = _timed(partial(lspi.Assessor, data, gamma=task.gamma, seed=0))
+            first, later = (_timed(assessor.assess, policy)[1] for policy in (tuned, rule))
+            memory = peak_megabytes(partial(lspi.assess, tuned, data, gamma=task.gamma))
+            figures = (
+                f"{duration(making + first)}, {memory:.0f} MB; then {duration(later)} a policy"
+            )
+            yield Row(f"{name}, {rows:,} rows", figures)

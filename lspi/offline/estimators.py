@@ -15,15 +15,13 @@ from lspi.offline.behaviour import Behaviour, CountedBehaviour, cloned_by_networ
 from lspi.offline.fitted_q import FittedQ, Successors
 from lspi.offline.importance import Reweighted
 from lspi.offline.log import Log
-from lspi.offline.readings import Outside, Reading
+from lspi.offline.readings import Answers, Outside, Reading
 from lspi.offline.simulation import Simulation
 from lspi.offline.table import Table
 from lspi.policies.adapters import next_probabilities
 from lspi.policies.base import Policy
 
 ESTIMATORS = ("model", "fqe", "wis", "wdr")
-Answers = dict[str, Reading | str]
-"""By name, each estimator's reading or why it has none."""
 _DIVERGED = "its regressions diverge"
 _FEWEST_EFFECTIVE = 5
 _STREAMS = ("behaviour", "model", "fqe", "rehearsal", "acting")

@@ -38,6 +38,15 @@ class Baseline(NamedTuple):
         spread = float(np.sqrt(shares @ (returns - mean) ** 2))
         return cls(mean, error, margin, float(_UNSEEN_EPISODES * (mean - worst) / count), spread)
 
+    def missed_by(self, readings: dict[str, Reading], possible: float) -> dict[str, float]:
+        """The estimators that clearly fail to recover it, with their errors.
+
+        If all episodes earn the same, a thousandth of the `possible` range is allowed for rounding.
+        """
+        tolerance = (1.5 * self.margin or 1e-3 * possible) + self.unseen
+        errors = {name: each.logged - self.mean for name, each in readings.items()}
+        return {name: error for name, error in errors.items() if abs(error) > tolerance}
+
 
 class Intervals(NamedTuple):
     value: Estimate
@@ -77,21 +86,18 @@ def combined(
     own, known, (least, most) = readings[lead], Baseline.of(log), log.allowed()
     base = known or Baseline(own.logged, own.logged_error, _Z * own.logged_error, 0.0, 0.0)
     gain, miss = own.value - own.logged, own.logged - base.mean
-    misses = {
-        name: each.logged - base.mean
-        for name, each in readings.items()
-        if known
-        and abs(each.logged - base.mean)
-        > 1.5 * base.margin + base.unseen + 1e-3 * (most - least) * (not base.margin)
-    }
+    misses = known.missed_by(readings, most - least) if known else {}
     # A policy much like the logger shares the estimator's error on it, and a distant one need not.
-    likeness = np.exp(-abs(gain) / base.spread) if base.spread else float(not gain)
+    # A table's is mostly the chance in the log's own return, so it carries less far.
+    near = base.error if is_tabular else base.spread
+    likeness = np.exp(-abs(gain) / near) if near else float(not gain)
     mean = own.value - likeness * miss
     bias = abs(_beyond_chance(miss, base.error + base.unseen)) + own.doubt
     # A model that found no signal is sure that there is none, which the log cannot vouch for.
     others = [each.gain_error for name, each in readings.items() if name != lead]
     gain_error = max(own.gain_error, min(base.error, *others) if others else 0.0)
 
+    # Each estimator that passed its check pulls the interval toward its own gain.
     pulls = {}
     for name, other in readings.items():
         gap = other.value - other.logged - gain
@@ -102,10 +108,13 @@ def combined(
             pulls[name] = _beyond_chance(gap, _Z * np.hypot(other.gain_error, own.gain_error))
 
     def reach(error: float) -> tuple[float, float]:
+        """How far an interval extends below and above the lead's figure."""
         margin = np.hypot(_Z * error, base.unseen) + bias
-        return max(margin + max(outside.down, own.late), -min(pulls.values())), max(
-            margin + max(outside.up, -own.late), *pulls.values()
+        below, above = (
+            margin + max(outside.down, own.late),
+            margin + max(outside.up, -own.late, own.hope),
         )
+        return max(below, -min(pulls.values())), max(above, *pulls.values())
 
     below, above = reach(max(own.error, likeness * base.error))
     value = _within(mean, own.value - below, own.value + above, least, most)

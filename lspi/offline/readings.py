@@ -37,3 +37,9 @@ class Reading(NamedTuple):
     """The part of `value` that a time limit too long to show in the log would cut off."""
     doubt: float = 0.0
     """How far its own assumptions may have moved `value`, either way."""
+    hope: float = 0.0
+    """How far outcomes too rare to have shown may raise `value`."""
+
+
+Answers = dict[str, Reading | str]
+"""By name, each estimator's reading or why it has none."""

@@ -1,14 +1,14 @@
 """An assessment's reasons, as sentences."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from lspi.data.schema import Schema
 from lspi.offline.intervals import Intervals
 from lspi.offline.log import Log
-from lspi.offline.readings import Outside, Reading
+from lspi.offline.readings import Answers, Outside
 
 NOTABLE_SHARE = 0.01
 _NAMES = {
@@ -49,26 +49,15 @@ def leaving(log: Log, outside: Outside) -> str:
     )
 
 
-def _sentence(clause: str) -> str:
-    return f"{clause[0].upper()}{clause[1:]}."
-
-
 def reasons(
-    log: Log,
-    verdict: str,
-    found: Intervals,
-    outside: Outside,
-    readings: Mapping[str, Reading | str],
+    log: Log, verdict: str, found: Intervals, outside: Outside, readings: Answers
 ) -> list[str]:
-    return list(map(_sentence, _clauses(log, verdict, found, outside, readings)))
+    clauses = _clauses(log, verdict, found, outside, readings)
+    return [f"{clause[0].upper()}{clause[1:]}." for clause in clauses]
 
 
 def _clauses(
-    log: Log,
-    verdict: str,
-    found: Intervals,
-    outside: Outside,
-    readings: Mapping[str, Reading | str],
+    log: Log, verdict: str, found: Intervals, outside: Outside, readings: Answers
 ) -> Iterator[str]:
     side = {"better": "lies above", "worse": "lies below", "unclear": "includes"}[verdict]
     yield f"the gain over the logger is {found.gain:.3g}, and that interval {side} zero"

@@ -93,11 +93,8 @@ class Simulation:
         discounts = log.gamma ** np.arange(len(rewards))[:, None]
         to_come = np.cumsum((discounts * rewards)[::-1], axis=0)[::-1]
         returns, paths = to_come[0].copy(), np.flatnonzero(exits.left)
-        late = (
-            float(to_come[min(log.possible_limit, self._steps)].mean())
-            if log.possible_limit
-            else 0.0
-        )
+        limit = min(log.possible_limit, self._steps)
+        late = float(to_come[limit].mean()) if limit else 0.0
         if not len(paths):
             return _Played(returns.reshape(-1, MEMBERS), Outside(), late)
         ages = exits.ages[paths]

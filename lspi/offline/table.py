@@ -31,7 +31,7 @@ class Table:
 
     So each pair's outcomes can be blended with `prior_rows` of its state's, whatever their action.
     That number is the empirical Bayes one: the variance within pairs, over the variance between a
-    state's actions. The blend is a posterior mean, which choosing on the same rows does not bias.
+    state's actions. As a posterior mean, the blend gains little from a choice on the same rows.
     """
 
     def __init__(self, log: Log) -> None:
@@ -170,14 +170,7 @@ class Table:
         errors = np.sqrt(_ratio(spreads, (self._counts + prior) * (self._counts > 0)))
         variance = np.sum((taken * errors) ** 2)
         variance += np.sum(_ratio((taken * borrowed).sum(axis=1) ** 2 * within, self._totals))
-        # If the blend is wrong, it errs the same way for all the pairs that a learner favours.
-        favoured = np.maximum(chances - _ratio(self._counts, self._totals[:, None]), 0)
-        # And a pair's next row might be as bad as any in the log or, if no state has followed it
-        # twice, lead somewhere new.
-        worst = np.where(self._repeats, outcomes.min(), self._log.allowed()[0])
-        surprise = np.minimum(borrowed, 1 / (self._counts + prior + 1)) * (self._counts > 0)
-        each_pair = np.maximum(borrowed * errors, surprise * (means - worst))
-        doubt = solved.visits @ (favoured * each_pair).sum(axis=1)
+        doubt, hope = self._luck(chances, prior, errors, outcomes) @ solved.visits
         # How each row sways the two values, which the same rows decide.
         sway = solved.visits[self._from] * shares * (outcomes - means.flat[self._pairs])
         logger_sway = _ratio(logger.visits, self._totals)[self._from] * self._logger_errors
@@ -195,7 +188,25 @@ class Table:
             self._outside(chances, prior, float(log.start_weights @ values)),
             solved.late,
             float(doubt),
+            float(hope),
         )
+
+    def _luck(
+        self, chances: FloatArray, prior: float, errors: FloatArray, outcomes: FloatArray
+    ) -> FloatArray:
+        """(2, states): what luck may have added through a policy's favoured actions, and withheld.
+
+        If the blend is wrong, it errs the same way for all of them. And a pair's next row might be
+        as bad or as good as any in the log or, if no state has followed it twice, ruinous.
+        """
+        counts, means = self._counts, self._within_pairs(outcomes)[0]
+        favoured = np.maximum(chances - _ratio(counts, self._totals[:, None]), 0) * (counts > 0)
+        borrowed = _ratio(prior, counts + prior)
+        worst = np.where(self._repeats, outcomes.min(), self._log.allowed()[0])
+        surprise = np.minimum(borrowed, 1 / (counts + prior + 1))
+        added = np.maximum(borrowed * errors, surprise * (means - worst))
+        withheld = np.minimum(borrowed, 1 / (counts + 1)) * (outcomes.max() - means)
+        return (favoured * [added, withheld]).sum(axis=2)
 
     def _outside(self, chances: FloatArray, prior: float, value: float) -> Outside:
         """Follows the policy until it first takes a pair that the log lacks."""

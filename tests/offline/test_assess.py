@@ -257,5 +257,5 @@ def test_the_command_reads_a_table_and_speaks_in_its_names(tmp_path, capsys):
     log.write_text("\n".join(["state,action,reward", *(x for x in lines if x != "old,call,1")]))
     assert main(command) == 0
     text = capsys.readouterr().out
-    assert "verdict unclear" in text and "action 'call'" in text
+    assert "leaves the log" in text and "action 'call'" in text
     assert main(["assess", saved, saved]) == 2 and "no dataset" in capsys.readouterr().err
