@@ -26,7 +26,7 @@ from .offline.assessment import assess as assess
 from .offline.estimation import CoverageWarning as CoverageWarning
 from .offline.estimation import estimate_value as estimate_value
 from .offline.search import Search as Search
-from .offline.search import select as select
+from .offline.selection import select as select
 from .planning import Model as Model
 from .planning import exploitability as exploitability
 from .planning import solve as solve

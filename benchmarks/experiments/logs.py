@@ -14,7 +14,7 @@ from benchmarks.logs.task import Controller, Task
 from benchmarks.logs.truths import Source, pool_returns
 from lspi.agents import LSPI, ConvergenceWarning
 from lspi.features import Kernel, Tabular
-from lspi.offline.search import is_fragmented
+from lspi.offline.selection import is_fragmented
 
 _SHARE_PLAYED, _FEWEST_PLAYED = 10, 80
 """A policy that depends on the log plays a tenth as many episodes as a fixed one."""

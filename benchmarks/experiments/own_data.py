@@ -10,7 +10,7 @@ import numpy as np
 import lspi
 from benchmarks.experiment import SCORING, Experiment
 from lspi.agents import FQI, LSPI
-from lspi.features import Kernel, Tabular
+from lspi.features import Kernel
 from lspi.planning import policy_values
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
@@ -71,7 +71,7 @@ def coverage(seed: int, name: str, episodes: int) -> dict[str, float]:
     env_id = f"LSPI/ChainWalk{name}-v0"
     best = lspi.solve(env_id)
     data = lspi.collect(env_id, episodes=episodes, seed=seed)
-    estimate = lspi.estimate_value(best, data, features=Tabular(), resamples=80, seed=seed)
+    estimate = lspi.estimate_value(best, data, seed=seed)
     truth = policy_values(best, best).mean()
     return {
         "covered": estimate.low <= truth <= estimate.high,
@@ -145,8 +145,8 @@ a little too high.
         "off_policy",
         "Off-policy intervals",
         """
-`estimate_value` of the optimal policy, from random episodes of 100 steps, with a table and 80
-resamples. A run is covered if its 95% interval holds the exact value.
+`estimate_value` of the optimal policy, from random episodes of 100 steps, with its defaults. A run
+is covered if its 95% interval holds the exact value.
 """,
         coverage,
         {
