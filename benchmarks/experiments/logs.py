@@ -135,7 +135,9 @@ policy that `select` picks. Intervals are over seeds, or Wilson's if all seeds a
         "Verdicts on three tasks that nothing was tuned on",
         """
 The same method. These tasks are a drug's dosing, a house's heating and a subscription's retention.
-They were written before the estimators, and first run for this table.
+They were written before the estimators, and first run for this table. Nearly all of their misses
+are ruinous policies that earn less than any logged reward allows, as is always ordering 12 in
+Stock.
 """,
         _settings(HELD_OUT),
     ),
@@ -144,7 +146,7 @@ They were written before the estimators, and first run for this table.
         "Beside d3rlpy's fitted Q evaluation",
         """
 To save time this uses seed 0 of the eight tasks that are not tables, and three fixed policies on
-each log: the logger's rule, the tuned policy and a ruinous one. The subset was chosen before either
+each log: the logger's rule, the tuned policy and a poor one. The subset was chosen before either
 ran. d3rlpy 2.8.1's `DiscreteFQE` takes 10,000 steps of 128 rows at a rate of 5e-4, with its default
 network, scaled observations and rewards, and a new target every 25 steps. It was not tuned. It
 sometimes diverges, so its values are cut to what the rewards allow, as ours are. Errors are mean

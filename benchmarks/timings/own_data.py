@@ -61,7 +61,8 @@ def assessing() -> Iterator[Row]:
     """Assessing a policy.
 
     Each log is a [controller's](results.md#logs-made-by-controllers), and each job is timed once on
-    both cores. [Results](results.md#beside-d3rlpys-fitted-q-evaluation) has d3rlpy's times.
+    both cores, with other work running.
+    [Results](results.md#beside-d3rlpys-fitted-q-evaluation) has d3rlpy's times.
     """
     for name in ("CartPole, poor", "Stock", "Wet Chicken"):
         task = TASKS[name]

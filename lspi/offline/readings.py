@@ -18,8 +18,6 @@ class Outside(NamedTuple):
     """The column in which it drifts furthest, if it does."""
     place: float = 0.0
     """That column's typical value where it leaves."""
-    age: float = 0.0
-    """The typical step at which it leaves."""
 
 
 class Reading(NamedTuple):

@@ -36,16 +36,16 @@ def leaving(log: Log, outside: Outside) -> str:
         way = f"by taking {_action_name(log.schema, outside.action)} where the log never does"
     elif outside.column is not None:
         name, values = _column_name(log.schema, outside.column), log.points[:, outside.column]
-        way = (
-            f"by reaching states unlike any logged, with {name} "
-            f"near {outside.place:.3g} (the log has {values.min():.3g} to {values.max():.3g})"
-        )
+        way = f"by reaching states that differ from all the logged ones, above all in {name}"
+        if not values.min() <= outside.place <= values.max():
+            logged = f"{values.min():,.4g} to {values.max():,.4g}"
+            way += f" (near {outside.place:,.4g}; the log has {logged})"
     else:
         way = "by taking an action in a state where the log never does"
     return (
         f"the policy leaves the log with a discounted chance of {outside.share:.0%}, mostly {way}. "
-        f"What it earns from there on could lower its value by {outside.down:.3g}, or raise it by "
-        f"{outside.up:.3g}"
+        f"What it earns from there on could lower its value by {outside.down:,.4g}, or raise it by "
+        f"{outside.up:,.4g}"
     )
 
 
@@ -60,7 +60,7 @@ def _clauses(
     log: Log, verdict: str, found: Intervals, outside: Outside, readings: Answers
 ) -> Iterator[str]:
     side = {"better": "lies above", "worse": "lies below", "unclear": "includes"}[verdict]
-    yield f"the gain over the logger is {found.gain:.3g}, and that interval {side} zero"
+    yield f"the gain over the logger is {found.gain:,.4g}, and that interval {side} zero"
     if log.returns is None:
         yield (
             "the log has too few whole episodes to show its own return, so that is estimated too, "
@@ -72,18 +72,18 @@ def _clauses(
     if abs(late) > NOTABLE_SHARE * (found.value.high - found.value.low) + found.chance:
         yield (
             f"its episodes outlast the log's longest, of {log.possible_limit} steps, so a "
-            f"time limit could move its value by {-late:+.3g}. Give the horizon to settle that"
+            f"time limit could move its value by {-late:+,.4g}. Give the horizon to settle that"
         )
     if outside.share >= NOTABLE_SHARE:
         yield leaving(log, outside)
     for name, miss in found.misses.items():
         yield (
-            f"{_NAMES[name]} puts the logger's own return at {found.logged.mean + miss:.4g}, where "
-            f"the log shows {found.logged.mean:.4g}, so it is trusted less. The observation "
+            f"{_NAMES[name]} puts the logger's return at {found.logged.mean + miss:,.4g}, where "
+            f"the log shows {found.logged.mean:,.4g}, so it is trusted less. The observation "
             "may lack something that matters"
         )
     for name, gain in found.dissent.items():
-        yield f"{_NAMES[name]} puts the gain at {gain:.3g} instead, which widens the interval"
+        yield f"{_NAMES[name]} puts the gain at {gain:,.4g} instead, which widens the interval"
     if verdict == "unclear":
         for name, why in readings.items():
             if isinstance(why, str) and name != "wdr":
@@ -93,9 +93,8 @@ def _clauses(
 
 def _next_step(log: Log, found: Intervals, outside: Outside) -> str:
     gain = found.gain.mean
-    if (
-        outside.down if gain >= 0 else outside.up
-    ) > found.chance and outside.share >= NOTABLE_SHARE:
+    at_stake = outside.down if gain >= 0 else outside.up
+    if at_stake > found.chance and outside.share >= NOTABLE_SHARE:
         if outside.action is not None:
             return (
                 "to learn more, keep the logger in charge, and let it try "
@@ -103,8 +102,8 @@ def _next_step(log: Log, found: Intervals, outside: Outside) -> str:
                 "on a few single steps in a hundred, where one such step can do no lasting harm"
             )
         return (
-            "to learn more, run the policy only while its states resemble logged ones, which is "
-            f"typically for {outside.age:.0f} steps, and then hand back to the logger"
+            "to learn more, run the policy only while its states resemble logged ones, and hand "
+            "back to the logger at their edge. Move that edge a little at a time"
         )
     if found.chance > abs(gain) > found.chance / 10:
         factor = math.ceil((1.5 * found.chance / gain) ** 2)

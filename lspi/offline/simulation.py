@@ -121,7 +121,7 @@ class Simulation:
         if reached.all():
             hope = min(hope, _T * reached.sum() * np.std(earned / reached, ddof=1))
         down, up = max(guessed.sum() - shares @ worst, 0), max(room[~drifted].sum() + hope, 0)
-        outside = Outside(float(shares.sum()), float(down), float(up), age=float(np.median(ages)))
+        outside = Outside(float(shares.sum()), float(down), float(up))
         if way := int(np.bincount(actions + 1, shares).argmax()):
             return outside._replace(action=way - 1)
         if not drifted.any():

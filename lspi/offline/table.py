@@ -225,13 +225,11 @@ class Table:
         earned = visits[self._from] * shares @ self._rewards
         guessed = value - earned + visits @ self._penalties(chances - missing, prior)
         worst, best = log.allowed(np.arange(len(left)))
-        age = np.searchsorted(np.cumsum(left), share / 2)
         return Outside(
             float(share),
             max(float(guessed - left @ worst), 0.0),
             max(float(left @ best - guessed), 0.0),
             int((visits @ missing).argmax()),
-            age=float(age),
         )
 
 
