@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.rows import RowIndex
@@ -21,6 +21,7 @@ from lspi.storage.registry import saved_type
 
 _EPOCHS, _HIDDEN, _RATE = 6, 32, 0.02
 _MOST_EXPLORATION = 0.9
+_AMPLE_HELD_OUT, _FALSE_ALARMS = 2000, 0.01
 _PRIOR_ROWS = np.geomspace(1e-3, 1e3, 19)
 
 
@@ -107,6 +108,17 @@ class NetworkBehaviour(Behaviour):
         return (1 - self.exploration) * own + self.exploration / own.shape[1]
 
 
+def _correlated_columns(encoder: Encoder, log: Log) -> IntArray:
+    """Those that go with some action. It tests every row, where a few held out would miss them."""
+    inputs, taken = encoder(log.points), np.eye(log.schema.joint_count)[log.actions]
+    left, right = (each - np.average(each, 0, log.weights) for each in (inputs, taken))
+    left = left * log.weights[:, None]
+    limit = ndtri(_FALSE_ALARMS / 2 / max(left.shape[1] * right.shape[1], 1)) ** 2
+    is_correlated = (left.T @ right) ** 2 > limit * (left.T**2 @ right**2)
+    owners = encoder.owners[is_correlated.any(axis=1)]
+    return owners[owners >= 0]
+
+
 def cloned_by_network(log: Log, rng: Generator) -> NetworkBehaviour:
     """The candidate under which held-out actions are likeliest.
 
@@ -140,6 +152,8 @@ def cloned_by_network(log: Log, rng: Generator) -> NetworkBehaviour:
             plain.network, plain.encoder, plain.encoder(log.points[held]), targets[held], rng
         )
     ] = True
+    if len(held) < _AMPLE_HELD_OUT:
+        used[_correlated_columns(plain.encoder, log)] = True
     if not used.any():
         return constant
     if not used[plain.columns].all():

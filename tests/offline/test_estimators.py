@@ -147,3 +147,16 @@ def test_a_one_hot_category_stays_one_hot():
     reached = model.step(data.observations, data.actions, noise, np.arange(2000))[0][:, :3]
     assert (np.sort(reached, axis=1) == [0, 0, 1]).all()
     assert (reached == seen[:-1, :3]).all(axis=1).mean() == approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_logs_clone_heeds_a_category(seed):
+    """No one of a category's columns need be significant alone."""
+    rng = np.random.default_rng(seed)
+    kinds = rng.choice(3, 1600, p=[0.7, 0.2, 0.1])
+    truth = np.array([[0.9, 0.07, 0.03], [0.65, 0.27, 0.08], [0.2, 0.27, 0.53]])[kinds]
+    actions = (truth.cumsum(axis=1) < rng.random((1600, 1))).sum(axis=1)
+    seen = np.c_[np.eye(3)[kinds], rng.normal(size=1600)]
+    data = Dataset(seen, actions, np.zeros(1600), seen, np.ones(1600))
+    clone = Assessor(data, seed=seed).logger
+    assert abs(clone.probabilities(seen, None) - truth).mean() < 0.05
