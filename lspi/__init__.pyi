@@ -6,6 +6,7 @@ from . import plots as plots
 from . import recipes as recipes
 from . import solvers as solvers
 from . import wrappers as wrappers
+from .agents.portfolio import fit as fit
 from .comparison import compare as compare
 from .data.chunks import Chunks as Chunks
 from .data.dataset import Dataset as Dataset

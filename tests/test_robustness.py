@@ -41,6 +41,7 @@ FEW = {"max_iterations": 2}
 ON_DATA = {
     **dict.fromkeys(["LSPI", "MinimaxLSPI", "TeamLSPI", "TeamMinimaxLSPI", "FQI"], FEW),
     **{name: {} for name in ("LSTD", "RecursiveLSTD", "ApproximateLP")},
+    **{name: {} for name in ("Portfolio", "BehaviourCloning")},
     **{
         name: {"passes": 2}
         for name in [
@@ -82,7 +83,8 @@ def dataset(kind):
 
 def unfitted(name, kind):
     if name in ON_DATA:
-        return getattr(agents, name)(gamma=0.9, seed=0, **ON_DATA[name])
+        discount = {} if name == "BehaviourCloning" else {"gamma": 0.9}
+        return getattr(agents, name)(seed=0, **discount, **ON_DATA[name])
     env = ENVS.get(kind, ENVS["labels" if kind == "weights" else "numbers"])()
     return getattr(agents, name)(env, seed=0, **ON_ENVS[name])
 

@@ -1,11 +1,13 @@
 """Agents: each has `fit`, `predict`, `save` and, once fitted, `report_`."""
 
 from lspi.agents.base import Agent, NotFittedError
+from lspi.agents.cloning import BehaviourCloning
 from lspi.agents.fqi import FQI
 from lspi.agents.games.minimax_lspi import MinimaxLSPI, lstdq_mg
 from lspi.agents.games.minimax_q import MinimaxQ
 from lspi.agents.games.team_minimax_lspi import TeamMinimaxLSPI, lstdq_tmg
 from lspi.agents.lspi import LSPI, lstdq, reg_lstd
+from lspi.agents.portfolio import Portfolio
 from lspi.agents.prediction import LSTD, TD, RecursiveLSTD
 from lspi.agents.q_learning import SARSA, QLearning
 from lspi.agents.recursive import RecursiveLSTDQ
@@ -31,6 +33,7 @@ __all__ = [
     "TD",
     "Agent",
     "ApproximateLP",
+    "BehaviourCloning",
     "ConvergenceWarning",
     "DistributedReward",
     "DistributedValue",
@@ -42,6 +45,7 @@ __all__ = [
     "NotFittedError",
     "PolicyGradient",
     "PolicySearch",
+    "Portfolio",
     "QLearning",
     "RecursiveLSTD",
     "RecursiveLSTDQ",

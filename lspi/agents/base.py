@@ -161,6 +161,10 @@ class Agent:
         )
         return twin
 
+    def _take_results(self, fitted: "Agent") -> None:
+        """All at once, so that an interrupted fit leaves none."""
+        vars(self).update({name: each for name, each in vars(fitted).items() if _is_result(name)})
+
     def _holding(self, policy: FittedPolicy, gamma: float) -> Self:
         """A copy that acts by `policy`, for a callback."""
         twin = self._unfitted()

@@ -22,7 +22,9 @@ from lspi.learning.report import Observer, Report
 from lspi.lstd.choosers import following
 from lspi.lstd.iteration import evaluate_once, iterate_values
 from lspi.offline.diagnosis import Diagnosis
+from lspi.offline.guard import guarded
 from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Greedy
 from lspi.storage.registry import saved_type
@@ -38,6 +40,8 @@ _KERNEL_PENALTY = 1e-4
 @estimator
 class FQI(Agent):
     """Fitted Q-iteration, with a regressor for each action.
+
+    With no regressor or features given it is guarded as `LSPI` is, and has an `assessment_` too.
 
     Parameters
     ----------
@@ -113,7 +117,12 @@ class FQI(Agent):
         with serial_blas, progress_bar(progress, "fit", "iterations") as advance:
             fitted, report, condition = fit(dataset, gamma, policy, lambda _: advance(1))
         report.findings = Diagnosis(fitted, dataset, Tally.of(dataset, schema), gamma, condition)
-        self.policy_, self.gamma_, self.report_ = fitted, gamma, report
+        acting: FittedPolicy = fitted
+        assessment = None
+        if self.regressor is None and self.features is None and policy is None:
+            acting, assessment = guarded(fitted, report, dataset, gamma, self.seed or 0)
+        self.policy_, self.gamma_, self.report_ = acting, gamma, report
+        self.assessment_ = assessment
         report.warn_if_unsettled(
             capped_is_usual=self.max_iterations is not None or not self._is_linear
         )

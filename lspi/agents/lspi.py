@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,10 +28,11 @@ from lspi.learning.report import Iteration, Observer, Report
 from lspi.lstd.iteration import iterate_values
 from lspi.lstd.problem import Problem
 from lspi.lstd.residual import ResidualProblem, doubled
-from lspi.lstd.sources import first_chunk, summarised
+from lspi.lstd.sources import first_chunk, leading_chunks, summarised
 from lspi.lstd.stores import Store
 from lspi.lstd.summary import Summary
 from lspi.offline.diagnosis import Diagnosis
+from lspi.offline.guard import guarded
 from lspi.offline.kernel_search import search_kernels
 from lspi.offline.search import Search
 from lspi.policies.adapters import PolicyLike
@@ -42,13 +43,19 @@ from lspi.values.support import Tally
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
 
+if TYPE_CHECKING:
+    from lspi.offline.assessment import Assessment
+
+
 @saved_type
 @estimator
 class LSPI(LeastSquaresAgent):
     """Least-squares policy iteration: fit a policy's Q-function, act greedily on it, repeat.
 
     With no features, and data that is not a table, it searches among kernels. `search_` then lists
-    the candidates and their scores, and is otherwise None.
+    the candidates and their scores, and is otherwise None. With no features, on a log whose actions
+    were not random, it acts by its own Q-function only if the log shows that to be likely to gain.
+    `assessment_` is then the verdict on the policy that it acts by, and is otherwise None.
 
     Parameters
     ----------
@@ -65,6 +72,9 @@ class LSPI(LeastSquaresAgent):
     mirror: Mirror | bool = False
     method: str = "fixed_point"
     penalties: tuple[float, float] | None = None
+
+    if TYPE_CHECKING:  # A result, and not a setting.
+        assessment_ = cast(Assessment | None, None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,6 +137,23 @@ class LSPI(LeastSquaresAgent):
         callback: Callable[[Iteration, Self], object] | None = None,
         progress: bool = False,
     ) -> Self:
+        learned = self._unfitted()._learn(
+            dataset, initial_policy, model, client, callback, progress
+        )
+        learned.assessment_ = None
+        # With a model or with settings of their own, users get the algorithm that they asked for.
+        is_default = self.features is None and not self._given(initial_policy)
+        if is_default and model is None and not self.use_model:
+            data = dataset if isinstance(dataset, Dataset) else leading_chunks(dataset)
+            learned.policy_, learned.assessment_ = guarded(
+                learned._linear, learned.report_, data, learned.gamma_, self.seed or 0
+            )
+        self._take_results(learned)
+        self.report_.warn_if_unsettled(capped_is_usual=self.search_ is not None)
+        return self
+
+    def _given(self, initial_policy: Any) -> list[str]:
+        """The settings that leave nothing for a search to choose."""
         given = {
             "initial_policy": initial_policy is not None,
             "method": self.method != "fixed_point",
@@ -134,8 +161,14 @@ class LSPI(LeastSquaresAgent):
             "penalties": self.penalties is not None,
             "average_reward": self.average_reward,
         }
+        return [name for name, is_given in given.items() if is_given]
+
+    def _learn(
+        self, dataset: Dataset | Chunks, initial_policy: Any = None, model: Any = None,
+        client: Any = None, callback: Any = None, progress: bool = False,
+    ) -> Self:  # fmt: skip
         default = self._basis(first_chunk(dataset)) if self.features is None else None
-        fixed = [name for name, is_given in given.items() if is_given]
+        fixed = self._given(initial_policy)
         if isinstance(default, Kernel) and not fixed:
             return self._search(dataset, model, client, callback, progress)
         table = default if isinstance(default, Tabular) else None
@@ -143,7 +176,6 @@ class LSPI(LeastSquaresAgent):
         self.search_: Search | None = None
         if isinstance(default, Kernel):
             self.report_.reason += f". No other kernels were tried, since {fixed[0]} was given"
-        self.report_.warn_if_unsettled()
         return self
 
     def _search(
@@ -190,7 +222,6 @@ class LSPI(LeastSquaresAgent):
         self.report_.reason += (
             f". Chosen from the {len(search.names)} candidates in search_: {best.settings}"
         )
-        self.report_.warn_if_unsettled(capped_is_usual=True)
         return self
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lspi._utils.seeds import stream
 from lspi.agents import Agent
+from lspi.agents.portfolio import fit
 from lspi.cli import files, lookup
 from lspi.cli.inspection import as_text, dataset_facts
 from lspi.data.dataset import Dataset
@@ -23,6 +24,7 @@ from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
 from lspi.lstd.sources import first_chunk
+from lspi.offline.randomness import acts_at_random
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
 from lspi.storage.archive import replacing
@@ -52,7 +54,11 @@ def _fit_result(agent: Agent) -> Result:
     facts = {"method": name, "gamma": agent.gamma_, "mirrored": mirrored} | {
         key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
     }
-    return Result(f"{name}{' on the samples and their mirror images' * mirrored}, {report}", facts)
+    text = f"{name}{' on the samples and their mirror images' * mirrored}, {report}"
+    if (assessment := getattr(agent, "assessment_", None)) is not None:
+        facts["assessment"] = assessment.to_json()
+        text += f"\nVerdict: {assessment.verdict}"
+    return Result(text, facts)
 
 
 def list_command(arguments: Namespace) -> Result:
@@ -176,8 +182,14 @@ def fit_command(arguments: Namespace) -> Result:
     if assumed:
         settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
-    agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
-    text, facts, _ = _fit_result(agent.fit(data, progress=True))
+    # A recipe's basis suits random play. It is no safer than any other on a controller's log.
+    suits = experiment is not None and (first.actions.ndim > 1 or acts_at_random(first))
+    if suits or settings.keys() - {"gamma", "seed"}:
+        agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
+        agent.fit(data, progress=True)
+    else:
+        agent = fit(data, progress=True, **settings)
+    text, facts, _ = _fit_result(agent)
     if agent.report_.status == "diverged":
         return Result(f"{text}\nNothing was saved.", facts, status=1)
     agent.save(arguments.output)

@@ -93,3 +93,13 @@ def open_store(
         with workers(threads, len(cuts)) as run:
             parts = [source[rows] for rows in cuts] if len(cuts) > 1 else [source]
             yield InMemory(layout, parts, gamma, run)
+
+
+def leading_chunks(source: Chunks) -> Dataset:
+    """The first chunks, joined: a sample that keeps its episodes whole."""
+    parts: list[Dataset] = []
+    for chunk in source:
+        parts.append(chunk)
+        if sum(map(len, parts)) >= ROWS:
+            break
+    return Dataset.concatenate(parts)

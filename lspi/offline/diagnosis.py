@@ -76,7 +76,7 @@ class Diagnosis:
         elif 0 < endings < _FEW_ENDINGS and tally.rows > 1000 * endings:
             yield (
                 f"Only {endings} of {tally.rows:,} rows end an episode, too few to show where "
-                "episodes end. Collect more that do, say with this policy and random moves."
+                "episodes end. Collect more that do, if that can be done safely."
             )
 
     def _features(self) -> Iterator[str]:
@@ -128,6 +128,6 @@ class Diagnosis:
         if (share := np.mean((self._taken[near] != chosen[:, None]).all(axis=1))) > 0.1:
             yield (
                 f"In {share:.0%} of the data's states the policy takes an action that was never "
-                "tried nearby, so its value there is a guess. Collect more with this policy, mixed "
-                "with random moves, and fit on both."
+                "tried nearby, so its value there is a guess. Let the logger try other actions now "
+                "and then, and fit on both logs."
             )

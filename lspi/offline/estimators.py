@@ -47,7 +47,7 @@ class Estimators:
         return np.random.default_rng(self._seeds[purpose])
 
     @cached_property
-    def _tame(self) -> Log:
+    def tame(self) -> Log:
         """What the networks learn from: one faulty reading would ruin their scales."""
         log, data = self.log, without_wild_rows(self.log.data)
         return log if data is log.data else Log(data, log.gamma, log.horizon)
@@ -56,7 +56,7 @@ class Estimators:
     def behaviour(self) -> Behaviour:
         if self.is_tabular:
             return CountedBehaviour.of(self.log)
-        return cloned_by_network(self._tame, self._rng("behaviour"))
+        return cloned_by_network(self.tame, self._rng("behaviour"))
 
     @cached_property
     def propensities(self) -> FloatArray:
@@ -73,7 +73,7 @@ class Estimators:
 
     @cached_property
     def simulation(self) -> Simulation:
-        return Simulation(self.log, self._tame, self.behaviour, self._rng("model"))
+        return Simulation(self.log, self.tame, self.behaviour, self._rng("model"))
 
     @cached_property
     def fitted_q(self) -> FittedQ:

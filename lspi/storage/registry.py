@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T", bound=type)
 
 SAVED_TYPES: dict[str, type] = {}
-_PACKAGES = ("lspi.data.dataset", "lspi.agents", "lspi.offline.assessment", "lspi.planning")
+_PACKAGES = ("lspi.data.dataset", "lspi.agents", "lspi.offline.portfolio", "lspi.planning")
 """Importing these registers every type. The cheapest come first."""
 
 

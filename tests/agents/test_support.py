@@ -260,8 +260,7 @@ def test_gaussians_far_from_the_data_are_named_as_dead():
 @pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")
 def test_a_fit_that_diverged_fails_and_saves_nothing(tmp_path, capsys):
     Dataset([0], [0], [-1.0], [0], [0]).save(tmp_path / "loop")
-    status = main(
-        ["fit", str(tmp_path / "loop"), "-o", str(tmp_path / "a"), "--gamma", "1", "--json"]
-    )
+    options = ["--gamma", "1", "--features", "tabular", "--json"]
+    status = main(["fit", str(tmp_path / "loop"), "-o", str(tmp_path / "a"), *options])
     assert status == 1 and not (tmp_path / "a").exists()
     assert json.loads(capsys.readouterr().out)["status"] == "diverged"

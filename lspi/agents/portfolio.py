@@ -1,0 +1,144 @@
+"""`lspi.fit`: the one call for any dataset."""
+
+import math
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from lspi._utils.docstrings import documented_like
+from lspi._utils.threads import serial_blas
+from lspi.agents.base import Agent, estimator, q_values
+from lspi.agents.games.minimax_lspi import MinimaxLSPI
+from lspi.agents.games.team_minimax_lspi import TeamMinimaxLSPI
+from lspi.agents.lspi import LSPI
+from lspi.agents.teams.team_lspi import TeamLSPI
+from lspi.data.chunks import Chunks
+from lspi.data.dataset import Dataset
+from lspi.features.automatic import usual_centres
+from lspi.features.smooth import Polynomial
+from lspi.learning.kinds import discrete_schema, schema_for, suitable_agent
+from lspi.learning.report import Report
+from lspi.lstd.sources import first_chunk
+from lspi.offline.randomness import acts_at_random
+from lspi.policies.fitted import FittedPolicy
+from lspi.policies.q_policy import QPolicy
+from lspi.policies.supported import DeferringPolicy, SupportedPolicy
+from lspi.storage.registry import saved_type
+
+_MOST_WEIGHTS = 1000
+"""Least squares on more takes longer than all the other candidates together."""
+
+
+def _quietly(agent: LSPI, dataset: Dataset) -> FittedPolicy | None:
+    report = agent._learn(dataset).report_
+    return None if report.status == "diverged" else agent.policy_
+
+
+@saved_type
+@estimator
+class Portfolio(Agent):
+    """Tries several learners on a log, and keeps the one that most surely improves on the logger.
+
+    If none is likely to, it acts as the logger's clone. `assessment_` is the verdict on its policy,
+    and `search_` lists the candidates. `q_values` are a plain table's or, if states do not recur,
+    those of the best candidate that has any. `predict` need not take the action that they favour.
+
+    Parameters
+    ----------
+    gamma
+        The discount factor, in [0, 1]. None takes the dataset's.
+    seed
+        The same seed gives the same agent.
+    """
+
+    _: KW_ONLY
+    gamma: float | None = None
+    seed: int | None = None
+
+    q_values = q_values
+
+    def fit(self, dataset: Dataset, *, progress: bool = False) -> Self:
+        """Learn the candidates, assess each on the log, and choose.
+
+        Parameters
+        ----------
+        dataset
+            Transitions of one agent.
+        progress
+            Show a progress bar.
+        """
+        from lspi.offline.assessment import Assessor
+        from lspi.offline.portfolio import choose, network_learners, simple_learners
+
+        gamma = schema_for(self, dataset).discount(self.gamma)
+        assessor = Assessor(dataset, gamma=gamma, seed=self.seed)
+        with serial_blas:
+            estimators = assessor.estimators
+            learners = self._least_squares(dataset, gamma, estimators.is_tabular)
+            learners |= network_learners(estimators, self.seed)
+            learners |= simple_learners(estimators, self.seed)
+        policy, assessment, search, findings = choose(assessor, learners, self.seed, progress)
+        reason = f"it chose {search.names[search.best_index]}, of {len(search.names)} candidates"
+        if estimators.is_tabular:
+            valued: Any = LSPI(gamma=gamma, seed=self.seed)._learn(dataset).policy_
+        else:
+            ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
+            inner = (each.policy if isinstance(each, SupportedPolicy) else each for each in ranked)
+            valued = next(each for each in inner if isinstance(each, QPolicy))
+        self.policy_, self.gamma_ = DeferringPolicy(valued, policy), gamma
+        self.assessment_, self.search_ = assessment, search
+        self.report_ = Report("converged", reason, 1, [], 1, findings)
+        return self
+
+    def _least_squares(self, dataset: Dataset, gamma: float, is_table: bool) -> dict[str, Any]:
+        """These trust every Q-value alike, which pays only on a random log."""
+        lspi = partial(LSPI, gamma=gamma, seed=self.seed, threads=1)
+        if not acts_at_random(dataset):
+            return {}
+        if is_table:
+            return {"LSPI on a table": partial(_quietly, lspi(), dataset)}
+        mirror, actions = "mirror" in dataset.metadata, dataset.schema.joint_count
+        monomials = math.comb(dataset.observations[0].size + 2, 2)
+        ridge = 1e-9 * dataset.total_weight
+        agents = {
+            "LSPI on kernels": (lspi(), usual_centres(dataset)),
+            "LSPI on a quadratic": (
+                lspi(Polynomial(2), ridge=ridge, mirror=mirror, max_iterations=20),
+                monomials,
+            ),
+        }
+        return {
+            name: partial(_quietly, agent, dataset)
+            for name, (agent, width) in agents.items()
+            if width * actions <= _MOST_WEIGHTS
+        }
+
+
+@documented_like(Portfolio, Portfolio.fit)
+def fit(
+    dataset: Dataset | Chunks,
+    *,
+    gamma: float | None = None,
+    seed: int | None = None,
+    progress: bool = False,
+) -> Agent:
+    """Learn a policy from any dataset, with nothing to choose but the discount factor.
+
+    For one agent it is a `Portfolio`: a policy that is likely to improve on whatever made the log,
+    or else that logger's clone, with the verdict in `assessment_`. A team or a game gets the LSPI
+    that suits it, on default features.
+
+    Parameters
+    ----------
+    dataset
+        The transitions. `Chunks` may not fit in memory, so they get `LSPI`, which reads one at a
+        time. Their `load()` gives a dataset.
+    """
+    kinds: dict[str, Any] = {
+        kind.__name__: kind for kind in (TeamLSPI, MinimaxLSPI, TeamMinimaxLSPI)
+    }
+    alone = LSPI if isinstance(dataset, Chunks) else Portfolio
+    kind = kinds.get(suitable_agent(discrete_schema(first_chunk(dataset))), alone)
+    return kind(gamma=gamma, seed=seed).fit(dataset, progress=progress)

@@ -1,0 +1,162 @@
+"""Choosing a policy that is likely to improve on the logger, or else the logger's clone."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lspi._utils.arrays import FloatArray
+from lspi._utils.progress import progress_bar
+from lspi._utils.seeds import stream
+from lspi._utils.threads import serial_blas, workers
+from lspi.data.dataset import Dataset
+from lspi.offline.assessment import Assessment, Assessor
+from lspi.offline.cautious_table import cautious_table
+from lspi.offline.conservative_q import QLearner
+from lspi.offline.estimators import Estimators
+from lspi.offline.randomness import acts_at_random
+from lspi.offline.search import Search
+from lspi.policies.fitted import FittedPolicy
+from lspi.policies.q_policy import QPolicy
+from lspi.policies.supported import ClonePolicy, SupportedPolicy
+
+Learner: TypeAlias = Callable[[], FittedPolicy | None]
+"""Gives None if it fails, as by diverging."""
+
+CLONE, _OWN, _CAUTIOUS = "the logger's clone", "its own Q-function", "a cautious table"
+_CLOSE_AGREEMENT, _SLIGHT_SHARE = 0.95, 0.05
+_METHOD = "the gain over the logger, less an allowance for what is uncertain about it"
+_NETWORKS = {
+    "a Q-network with a light conservative penalty": (0.003, 0.7, False),
+    "a Q-network with a medium conservative penalty": (0.01, 0.9, False),
+    "a Q-network with a heavy conservative penalty": (0.1, 0.9, False),
+    "a Q-network trained on the learned model": (0.0, 0.7, True),
+}
+"""The penalty, the gap term's share, and whether it learns from rollouts."""
+
+
+class Choice(NamedTuple):
+    policy: FittedPolicy
+    assessment: Assessment
+    search: Search
+    findings: list[str]
+
+
+def simple_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
+    """Those that take next to no time."""
+    log, logger = estimators.log, estimators.behaviour
+    learners: dict[str, Learner] = {
+        "the logger's likeliest action": partial(ClonePolicy, log.schema, logger, False)
+    }
+    if estimators.is_tabular:
+        prior_rows = estimators.table.prior_rows
+        learners[_CAUTIOUS] = cache(partial(cautious_table, log, prior_rows, seed))
+    return learners
+
+
+def network_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
+    if estimators.is_tabular:
+        return {}
+    shared = QLearner(estimators.tame, estimators.behaviour, estimators.simulation.model)
+    streams = stream(seed, "learning").spawn(len(_NETWORKS))
+    return {
+        name: partial(shared.learn, *settings, rng)
+        for (name, settings), rng in zip(_NETWORKS.items(), streams, strict=True)
+    }
+
+
+def _cautious_gain(assessment: Assessment, most_outside: float) -> float:
+    """Chance may fall either way, but what lies outside the log is no matter of chance."""
+    gain = assessment.gain
+    if assessment.outside > most_outside and assessment.verdict != "better":
+        return gain.low
+    return gain.mean - (gain.mean - gain.low) / 3
+
+
+def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
+    # Nearly any good policy leaves a log of random play, and there is no controller to lose.
+    most_outside = 1.0 if is_random else assessments[CLONE].outside + _SLIGHT_SHARE
+    scores = {name: _cautious_gain(each, most_outside) for name, each in assessments.items()}
+    scores[CLONE] = 0.0  # It stands for changing nothing.
+    if _CAUTIOUS in scores and not is_random:  # It has allowed for chance already.
+        scores[_CAUTIOUS] = assessments[_CAUTIOUS].gain.mean
+    return np.array(list(scores.values()))
+
+
+def choose(
+    assessor: Assessor, learners: Mapping[str, Learner], seed: int | None, progress: bool
+) -> Choice:
+    """The first learner with the best cautious gain, or the clone if none has one above 0."""
+    log = assessor.estimators.log
+
+    def tried(learn: Learner) -> tuple[FittedPolicy, Assessment] | None:
+        return None if (policy := learn()) is None else (policy, assessor.assess(policy))
+
+    with serial_blas, progress_bar(progress, "fit", "candidates", len(learners) + 1) as advance:
+        # Alone, so that the estimators are fitted before several threads ask them.
+        clone = ClonePolicy(log.schema, assessor.estimators.behaviour, True, seed)
+        found: dict[str, tuple[FittedPolicy, Assessment]] = {CLONE: (clone, assessor.assess(clone))}
+        advance(1)
+        with workers(None, len(learners)) as run:
+            for name, result in zip(learners, run(tried, learners.values()), strict=True):
+                found |= {} if result is None else {name: result}
+                advance(1)
+    policies, assessments = zip(*found.values(), strict=True)
+    scores = _scores(dict(zip(found, assessments, strict=True)), acts_at_random(log.data))
+    search = Search(list(found), scores, _METHOD, list(policies))
+    assessment = assessments[search.best_index]
+    findings = [_advice(search, assessment), *assessment.reasons, *_ignored(assessor.estimators)]
+    return Choice(search.best, assessment, search, findings)
+
+
+def _advice(search: Search, assessment: Assessment) -> str:
+    name, gain = search.names[search.best_index], f"{assessment.gain:,.4g}"
+    if name == CLONE:
+        return (
+            "The log cannot show a gain from any candidate, so this agent is the logger's clone. "
+            "Keep what you have, and let it try other actions now and then."
+        )
+    if assessment.verdict == "better":
+        return f"This agent acts by {name}, which the log shows to be better: a gain of {gain}."
+    return (
+        f"This agent acts by {name}. The log favours it, but does not establish a gain: "
+        f"{gain}. It is not cleared to replace the logger."
+    )
+
+
+def _ignored(estimators: Estimators) -> Iterator[str]:
+    if estimators.is_tabular:
+        return
+    log = estimators.log
+    used = set(estimators.simulation.model.encoder.columns.tolist())
+    if (columns := log.schema.columns) is None:
+        unused: list[Any] = [i for i in range(log.points.shape[1]) if i not in used]
+    else:
+        unused = [column.name for column in columns if used.isdisjoint(column.positions)]
+    if unused:
+        yield f"Columns {unused} tell nothing about the rewards, the dynamics or the logger."
+
+
+def choose_beside(
+    learned: QPolicy[Any], dataset: Dataset, gamma: float, seed: int | None
+) -> Choice:
+    """The same choice, between a policy that is already learned and the simple learners."""
+    assessor = Assessor(dataset, gamma=gamma, seed=seed)
+    estimators = assessor.estimators
+    with serial_blas:
+        learners = simple_learners(estimators, seed)
+        if not estimators.is_tabular:
+            learners = {_OWN: partial(SupportedPolicy, learned, estimators.behaviour)} | learners
+        # The assessment counts the very rows that a plain table was fitted to, and shares its luck.
+        elif _agreement(learned, learners[_CAUTIOUS](), dataset) >= _CLOSE_AGREEMENT:
+            learners = {_OWN: lambda: learned}
+    return choose(assessor, learners, seed, False)
+
+
+def _agreement(first: Any, second: Any, dataset: Dataset) -> float:
+    """The probability that two policies act alike in a logged state."""
+    ours, theirs = (
+        each.probabilities(dataset.observations, dataset.action_masks) for each in (first, second)
+    )
+    return float(np.average((ours * theirs).sum(axis=1), weights=dataset.weights))
