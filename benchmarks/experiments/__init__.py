@@ -4,6 +4,7 @@ from benchmarks.experiments import (
     bicycle,
     chains,
     games,
+    improvement,
     logs,
     online,
     own_data,
@@ -19,7 +20,7 @@ THESIS = [experiment for domain in _DOMAINS for experiment in domain.THESIS]
 PARTS = {
     "Chapter 9": THESIS,
     "Beside Stable-Baselines3": online.EXPERIMENTS,
-    "Logs made by controllers": logs.EXPERIMENTS,
+    "Logs made by controllers": [*improvement.EXPERIMENTS, *logs.EXPERIMENTS],
     "Beyond the thesis": [
         *own_data.EXPERIMENTS,
         *rollouts.EXPERIMENTS,

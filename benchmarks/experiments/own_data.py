@@ -30,7 +30,7 @@ def random_data(env_id: str, amount: int, seed: int) -> lspi.Dataset:
     )
 
 
-def _score(agent: Any, env_id: str, seed: int, episodes: int = 30) -> float:
+def score(agent: Any, env_id: str, seed: int, episodes: int = 30) -> float:
     env = env_id if env_id == PENDULUM else gym.make_vec(env_id, episodes)
     result = lspi.evaluate(agent, env, episodes=episodes, seed=seed + SCORING)
     return result.returns.mean() if result.successes is None else 100 * result.successes.mean()
@@ -39,7 +39,7 @@ def _score(agent: Any, env_id: str, seed: int, episodes: int = 30) -> float:
 def no_arguments(seed: int, env_id: str, amount: int) -> dict[str, float]:
     agent = LSPI(gamma=GAMMAS.get(env_id, 0.99)).fit(random_data(env_id, amount, seed))
     if env_id not in ("FrozenLake-v1", "Taxi-v4"):
-        return {"score": _score(agent, env_id, seed)}
+        return {"score": score(agent, env_id, seed)}
     best = lspi.solve(env_id, gamma=agent.gamma_)
     return {"score": 100 * lspi.exploitability(agent, best) / abs(best.start_value)}
 
@@ -47,7 +47,7 @@ def no_arguments(seed: int, env_id: str, amount: int) -> dict[str, float]:
 def regret(seed: int, env_id: str, amount: int) -> dict[str, float]:
     data, gamma = random_data(env_id, amount, seed), GAMMAS.get(env_id, 0.99)
     chosen = LSPI(gamma=gamma).fit(data).search_
-    scores = np.array([_score(agent, env_id, seed, 5) for agent in chosen.candidates])
+    scores = np.array([score(agent, env_id, seed, 5) for agent in chosen.candidates])
     errors = []
     for policy in chosen.candidates:
         taken = policy.q(data.observations)[np.arange(len(data)), data.actions]
@@ -64,7 +64,7 @@ def regret(seed: int, env_id: str, amount: int) -> dict[str, float]:
 def fitted(seed: int, make: Any) -> dict[str, float]:
     data, start = random_data(PENDULUM, 200, seed), time.perf_counter()
     agent = make(seed).fit(data)
-    return {"seconds": time.perf_counter() - start, "success": _score(agent, PENDULUM, seed) / 100}
+    return {"seconds": time.perf_counter() - start, "success": score(agent, PENDULUM, seed) / 100}
 
 
 def coverage(seed: int, name: str, episodes: int) -> dict[str, float]:
@@ -79,7 +79,7 @@ def coverage(seed: int, name: str, episodes: int) -> dict[str, float]:
     }
 
 
-_TASKS: dict[str, dict[str, Any]] = {
+RANDOM_TASKS: dict[str, dict[str, Any]] = {
     "Pendulum, 50 episodes: success, %": {"env_id": PENDULUM, "amount": 50},
     "CartPole-v1, 10,000 steps: return": {"env_id": "CartPole-v1", "amount": 10_000},
     "MountainCar-v0, 20,000 uniform starts: return": {"env_id": "MountainCar-v0", "amount": 20_000},
@@ -97,7 +97,7 @@ with other seeds. The tabular losses are exact. One Acrobot run scores −430: i
 the goal only once. The other 19 average −92.
 """,
         no_arguments,
-        _TASKS
+        RANDOM_TASKS
         | {
             "FrozenLake-v1, 200,000 steps: loss, %": {"env_id": "FrozenLake-v1", "amount": 200_000},
             "Taxi-v4, 200,000 steps: loss, %": {"env_id": "Taxi-v4", "amount": 200_000},
@@ -113,7 +113,7 @@ Every candidate of the fit above plays 5 real episodes. The best of so many nois
 a little too high.
 """,
         regret,
-        _TASKS,
+        RANDOM_TASKS,
         4,
         dict.fromkeys(["best candidate", "our rule", "least TD error", "mean candidate"], ".0f"),
     ),
