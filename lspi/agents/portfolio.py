@@ -95,7 +95,7 @@ class Portfolio(Agent):
     def _least_squares(self, dataset: Dataset, gamma: float, is_table: bool) -> dict[str, Any]:
         """These trust every Q-value alike, which pays only on a random log."""
         lspi = partial(LSPI, gamma=gamma, seed=self.seed, threads=1)
-        if not acts_at_random(dataset):
+        if not acts_at_random(dataset, is_table):
             return {}
         if is_table:
             return {"LSPI on a table": partial(_quietly, lspi(), dataset)}

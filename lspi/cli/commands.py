@@ -23,6 +23,7 @@ from lspi.data.tables.suffixes import is_table_file, table_format
 from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
+from lspi.features.automatic import is_tabular
 from lspi.lstd.sources import first_chunk
 from lspi.offline.randomness import acts_at_random
 from lspi.planning import exploitability, solve
@@ -171,6 +172,11 @@ def collect_command(arguments: Namespace) -> Result:
     return _saved(_dataset_result(data), arguments)
 
 
+def _suits_a_recipe(data: Dataset) -> bool:
+    """On a controller's log, a recipe's basis is no safer than any other."""
+    return data.actions.ndim > 1 or acts_at_random(data, is_tabular(data))
+
+
 def fit_command(arguments: Namespace) -> Result:
     lookup.require_writable(arguments.output, arguments.dataset)
     settings = _given(arguments, "gamma", "max_iterations", "mirror", "seed")
@@ -182,9 +188,7 @@ def fit_command(arguments: Namespace) -> Result:
     if assumed:
         settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
-    # A recipe's basis suits random play. It is no safer than any other on a controller's log.
-    suits = experiment is not None and (first.actions.ndim > 1 or acts_at_random(first))
-    if suits or settings.keys() - {"gamma", "seed"}:
+    if (experiment and _suits_a_recipe(first)) or settings.keys() - {"gamma", "seed"}:
         agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
         agent.fit(data, progress=True)
     else:

@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from lspi.data.dataset import Dataset
+from lspi.features.indicators import Tabular
 from lspi.learning.report import Report
 from lspi.offline.randomness import acts_at_random
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.supported import DeferringPolicy
+from lspi.values.q_functions import LinearQ
 
 if TYPE_CHECKING:
     from lspi.offline.assessment import Assessment
@@ -20,7 +22,8 @@ def guarded(
 
     A fit on a controller's log values actions that it has hardly seen, and is often ruinous.
     """
-    if acts_at_random(dataset):
+    is_table = isinstance(learned.q, LinearQ) and isinstance(learned.q.layout.basis, Tabular)
+    if acts_at_random(dataset, is_table):
         return learned, None
     from lspi.offline.portfolio import choose_beside
 

@@ -103,7 +103,8 @@ def choose(
                 found |= {} if result is None else {name: result}
                 advance(1)
     policies, assessments = zip(*found.values(), strict=True)
-    scores = _scores(dict(zip(found, assessments, strict=True)), acts_at_random(log.data))
+    is_random = acts_at_random(log.data, assessor.estimators.is_tabular)
+    scores = _scores(dict(zip(found, assessments, strict=True)), is_random)
     search = Search(list(found), scores, _METHOD, list(policies))
     assessment = assessments[search.best_index]
     findings = [_advice(search, assessment), *assessment.reasons, *_ignored(assessor.estimators)]

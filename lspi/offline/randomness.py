@@ -1,47 +1,42 @@
 """Whether a log's actions were drawn uniformly, or by something that may be worth keeping."""
 
 import numpy as np
-from scipy import sparse
 from scipy.special import chdtri, ndtri
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
-from lspi.features.automatic import is_tabular
 from lspi.features.basis import as_points
 from lspi.features.scaling import Standardiser
-from lspi.policies.base import one_hot
 
 _FALSE_ALARMS = 1e-4
 _MOST_ROWS, _NEIGHBOUR_ROWS = 50_000, 2000
 
 
-def acts_at_random(dataset: Dataset) -> bool:
+def acts_at_random(dataset: Dataset, is_table: bool) -> bool:
     """Whether quick tests find no pattern in the actions. A small log shows none."""
     data = dataset[:: len(dataset) // _MOST_ROWS + 1] if len(dataset) > _MOST_ROWS else dataset
     weights = np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
-    taken, points = one_hot(data.actions, data.action_space), as_points(data.observations)
-    legal = taken.any(axis=0) & (True if data.action_masks is None else data.action_masks) | (
-        taken > 0
-    )
-    expected = legal / legal.sum(axis=1, keepdims=True)
-    surprises = weights[:, None] * (taken - expected)
-    variances = weights[:, None] ** 2 * expected * (1 - expected)
-    if is_tabular(dataset):
-        state = RowIndex(points).groups()[1]
-        members = sparse.csr_array((np.ones(len(state)), (state, np.arange(len(state)))))
-        squares = _squared_scores(members @ surprises, members @ variances)
+    points, count, masks = as_points(data.observations), data.schema.joint_count, data.action_masks
+
+    # A group is a state of a table, or else a single row.
+    firsts, group = RowIndex(points).groups() if is_table else (np.arange(len(data)),) * 2
+    pairs = group * count + data.schema.action_indices(data.actions)
+    taken = np.bincount(pairs, weights, len(firsts) * count).reshape(-1, count)
+    legal = taken.any(axis=0) & (True if masks is None else masks[firsts]) | (taken > 0)
+    expected = legal / np.maximum(legal.sum(axis=1, keepdims=True), 1)
+    surprises = taken - taken.sum(axis=1, keepdims=True) * expected
+    variances = np.bincount(group, weights**2)[:, None] * expected * (1 - expected)
+    if is_table:
         # A state's scores add up to nothing, which can double the variance of their squares' sum.
-        return squares.sum() <= 2 * chdtri(
-            max(int(np.count_nonzero(members @ variances)), 2) / 2, _FALSE_ALARMS
-        )
+        freedom = max(int(np.count_nonzero(variances)), 2) / 2
+        return _squared_scores(surprises, variances).sum() <= 2 * chdtri(freedom, _FALSE_ALARMS)
     unit = Standardiser.of(points).apply(points)
     probes = np.column_stack([np.ones(len(unit)), unit, abs(unit) - abs(unit).mean(axis=0)])
     squares = _squared_scores(probes.T @ surprises, probes.T**2 @ variances)
-    limit = ndtri(_FALSE_ALARMS / 2 / squares.size) ** 2
-    return squares.max() <= limit and _neighbours_agreement(unit, surprises) <= -ndtri(
-        _FALSE_ALARMS
-    )
+    if squares.max() > ndtri(_FALSE_ALARMS / 2 / squares.size) ** 2:
+        return False
+    return _neighbours_agreement(unit, surprises) <= -ndtri(_FALSE_ALARMS)
 
 
 def _squared_scores(sums: FloatArray, variances: FloatArray) -> FloatArray:

@@ -118,8 +118,8 @@ def test_a_state_never_left_does_not_tempt_under_a_time_limit():
 @pytest.mark.parametrize("name", ["CartPole, good", "Wet Chicken", "Stock"])
 def test_random_logs_are_told_from_controllers(name):
     for seed in range(5):
-        assert acts_at_random(TASKS[name].log(seed, 1.0, 2000))
-        assert not acts_at_random(TASKS[name].log(seed, 0.5, 2000))
+        assert acts_at_random(TASKS[name].log(seed, 1.0, 2000), name == RIVER.name)
+        assert not acts_at_random(TASKS[name].log(seed, 0.5, 2000), name == RIVER.name)
 
 
 def test_on_random_data_the_defaults_act_by_their_own_q():
