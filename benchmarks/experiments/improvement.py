@@ -60,7 +60,8 @@ def gains(rows: Rows) -> str:
     for label in rows.labels:
         total, gain, better = (rows.values(label, name) for name in ("return", "gain", "better"))
         lines.append([
-            label, f"{rows.values(label, 'logger')[0]:,.1f}", f"{mean_interval(total):,.1f}",
+            label, f"{rows.values(label, 'logger')[0]:,.1f}", 
+            f"{mean_interval(total) if len(total) > 1 else total[0]:,.1f}",
             f"{gain.mean():.0%}", f"{np.sum(gain < -HARMFUL)} of {len(gain)}", int(better.sum()),
             f"{rows.values(label, 'seconds').mean():.1f}",
         ])  # fmt: skip
@@ -166,7 +167,7 @@ first two logs led to the rule against candidates that leave the log.
             f"`{kind}(gamma=...)` with no features, by the same method, on all eleven tasks.",
             f"{kind}()",
             [*TUNED_ON, *HELD_OUT],
-            2,
+            1,
         )
         for kind in ("LSPI", "FQI")
     ),
@@ -216,7 +217,7 @@ gave the best mean of six values on other seeds.
             },
             "Swing-up, 20,000 steps: return": {"env_id": "Swing-up", "amount": 20_000},
         },
-        10,
+        2,
         {"score": ".1f"},
         quick_runs=1,
     ),
