@@ -60,7 +60,7 @@ def gains(rows: Rows) -> str:
     for label in rows.labels:
         total, gain, better = (rows.values(label, name) for name in ("return", "gain", "better"))
         lines.append([
-            label, f"{rows.values(label, 'logger')[0]:,.1f}", 
+            label, f"{rows.values(label, 'logger')[0]:,.1f}",
             f"{mean_interval(total) if len(total) > 1 else total[0]:,.1f}",
             f"{gain.mean():.0%}", f"{np.sum(gain < -HARMFUL)} of {len(gain)}", int(better.sum()),
             f"{rows.values(label, 'seconds').mean():.1f}",
