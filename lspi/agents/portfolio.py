@@ -76,12 +76,16 @@ class Portfolio(Agent):
         assessor = Assessor(dataset, gamma=gamma, seed=self.seed)
         with serial_blas:
             estimators = assessor.estimators
-            learners = self._least_squares(dataset, gamma, estimators.is_tabular)
+            is_table = estimators.is_tabular
+            is_random = acts_at_random(dataset, is_table)
+            learners = self._least_squares(dataset, gamma, is_table) if is_random else {}
             learners |= network_learners(estimators, self.seed)
             learners |= simple_learners(estimators, self.seed)
-        policy, assessment, search, findings = choose(assessor, learners, self.seed, progress)
+        policy, assessment, search, findings = choose(
+            assessor, learners, is_random, self.seed, progress
+        )
         reason = f"it chose {search.names[search.best_index]}, of {len(search.names)} candidates"
-        if estimators.is_tabular:
+        if is_table:
             valued: Any = LSPI(gamma=gamma, seed=self.seed)._learn(dataset).policy_
         else:
             ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
@@ -95,8 +99,6 @@ class Portfolio(Agent):
     def _least_squares(self, dataset: Dataset, gamma: float, is_table: bool) -> dict[str, Any]:
         """These trust every Q-value alike, which pays only on a random log."""
         lspi = partial(LSPI, gamma=gamma, seed=self.seed, threads=1)
-        if not acts_at_random(dataset, is_table):
-            return {}
         if is_table:
             return {"LSPI on a table": partial(_quietly, lspi(), dataset)}
         mirror, actions = "mirror" in dataset.metadata, dataset.schema.joint_count

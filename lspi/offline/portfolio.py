@@ -15,7 +15,6 @@ from lspi.offline.assessment import Assessment, Assessor
 from lspi.offline.cautious_table import cautious_table
 from lspi.offline.conservative_q import QLearner
 from lspi.offline.estimators import Estimators
-from lspi.offline.randomness import acts_at_random
 from lspi.offline.search import Search
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
@@ -85,7 +84,11 @@ def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
 
 
 def choose(
-    assessor: Assessor, learners: Mapping[str, Learner], seed: int | None, progress: bool
+    assessor: Assessor,
+    learners: Mapping[str, Learner],
+    is_random: bool,
+    seed: int | None,
+    progress: bool,
 ) -> Choice:
     """The first learner with the best cautious gain, or the clone if none has one above 0."""
     log = assessor.estimators.log
@@ -103,7 +106,6 @@ def choose(
                 found |= {} if result is None else {name: result}
                 advance(1)
     policies, assessments = zip(*found.values(), strict=True)
-    is_random = acts_at_random(log.data, assessor.estimators.is_tabular)
     scores = _scores(dict(zip(found, assessments, strict=True)), is_random)
     search = Search(list(found), scores, _METHOD, list(policies))
     assessment = assessments[search.best_index]
@@ -142,7 +144,7 @@ def _ignored(estimators: Estimators) -> Iterator[str]:
 def choose_beside(
     learned: QPolicy[Any], dataset: Dataset, gamma: float, seed: int | None
 ) -> Choice:
-    """The same choice, between a policy that is already learned and the simple learners."""
+    """The same choice on a controller's log, between a learned policy and the simple learners."""
     assessor = Assessor(dataset, gamma=gamma, seed=seed)
     estimators = assessor.estimators
     with serial_blas:
@@ -152,7 +154,7 @@ def choose_beside(
         # The assessment counts the very rows that a plain table was fitted to, and shares its luck.
         elif _agreement(learned, learners[_CAUTIOUS](), dataset) >= _CLOSE_AGREEMENT:
             learners = {_OWN: lambda: learned}
-    return choose(assessor, learners, seed, False)
+    return choose(assessor, learners, is_random=False, seed=seed, progress=False)
 
 
 def _agreement(first: Any, second: Any, dataset: Dataset) -> float:
