@@ -13,7 +13,7 @@ from lspi._utils.seeds import stream
 from lspi.agents import Agent
 from lspi.agents.portfolio import fit
 from lspi.cli import files, lookup
-from lspi.cli.inspection import as_text, dataset_facts
+from lspi.cli.inspection import as_text
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import UnusedRowsWarning
 from lspi.data.oddities import SuspectDataWarning
@@ -28,6 +28,7 @@ from lspi.lstd.sources import first_chunk
 from lspi.offline.randomness import acts_at_random
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
+from lspi.reporting.facts import dataset_facts
 from lspi.storage.archive import replacing
 
 _USUAL_GAMMA = 0.95

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from lspi.agents import Agent
-from lspi.cli.inspection import stated_facts
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.tables.suffixes import is_table_file
+from lspi.reporting.facts import stated_facts
 from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 

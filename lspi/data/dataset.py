@@ -170,8 +170,9 @@ class Dataset:
     @property
     def schema(self) -> Schema:
         """What its columns and actions are, as its spaces and `metadata` now describe them."""
-        shape = self.observations.shape[1:]
-        return Schema(shape, self.observation_space, self.action_space, self._without("reading"))
+        shape, stated = self.observations.shape[1:], self._without("reading")
+        has_masks = self.action_masks is not None or self.next_action_masks is not None
+        return Schema(shape, self.observation_space, self.action_space, stated, has_masks)
 
     @property
     def reading(self) -> Reading | None:

@@ -73,6 +73,8 @@ class Schema:
     observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any] = field(default_factory=dict)
+    has_masks: bool = False
+    """Whether the data says which actions were legal."""
 
     @cached_property
     def columns(self) -> list[Column] | None:

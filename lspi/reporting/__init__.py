@@ -1,0 +1,1 @@
+"""Accounts of a log, and of a policy on it, for people to read."""

@@ -1,0 +1,97 @@
+"""How a dataset was understood, as plain values."""
+
+from typing import Any
+
+import numpy as np
+
+from lspi._utils.arrays import Array
+from lspi.data.chunks import Chunks
+from lspi.data.dataset import Dataset
+from lspi.data.encoding import Column, Labels
+from lspi.data.reading import Reading
+from lspi.data.spaces import is_discrete
+from lspi.features.relevance import idle_columns
+
+
+def _spread(values: Array) -> dict[str, float]:
+    return {"least": float(values.min()), "mean": float(values.mean()), "most": float(values.max())}
+
+
+def _observed(column: Column, rows: Array) -> dict[str, Any]:
+    facts: dict[str, Any] = {"name": column.name, "role": "observation", "kind": column.kind}
+    if column.ignored:
+        return facts | {"role": "ignored"}
+    if column.kind == "time":
+        return facts | {"cycles": list(column.cycles)}
+    if isinstance(cells := column.cells(rows), Labels):
+        return facts | {"categories": list(column.categories)}
+    known = cells[~np.isnan(cells)]
+    return facts | (_spread(known) if len(known) else {}) | {"missing": len(cells) - len(known)}
+
+
+def _columns(data: Dataset) -> list[dict[str, Any]]:
+    rows, observed = data.observations.reshape(len(data), -1), data.schema.columns or []
+    facts = [_observed(column, rows) for column in observed]
+    if not all(column.is_plain for column in observed):
+        for column in idle_columns(data, observed):
+            facts[observed.index(column)]["idle"] = not column.ignored
+    reading = data.reading or Reading(len(data))
+    for name, role in reading.roles.items():
+        if others := role.removeprefix("observation").lstrip(", "):
+            facts.append({"name": name, "role": others, "kind": reading.kinds.get(name, "")})
+    return facts
+
+
+def _action_counts(data: Dataset) -> list[Array]:
+    if not is_discrete(data.action_space):
+        return []
+    schema = data.schema
+    places = (data.actions.reshape(len(data), -1) - schema.first_actions).T
+    return [
+        np.bincount(own, minlength=n) for own, n in zip(places, schema.action_counts, strict=True)
+    ]
+
+
+def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
+    """A folder is read a chunk at a time, so its episodes are counted only by their endings."""
+    totals, low, high, counts = np.zeros(4), np.inf, -np.inf, []
+    for data in source if isinstance(source, Chunks) else [source]:
+        totals += len(data), data.terminated.sum(), data.truncated.sum(), data.rewards.sum()
+        low, high = min(low, data.rewards.min()), max(high, data.rewards.max())
+        counts.append(_action_counts(data))
+    facts: dict[str, Any] = {"kind": type(source).__name__, "transitions": int(totals[0])}
+    if isinstance(source, Chunks):
+        facts["chunks"] = len(source.paths)
+    else:
+        episodes = data.episode_numbers()
+        facts |= {
+            "episodes": int(episodes.max()) + 1,
+            "length": _spread(np.bincount(episodes)),
+            "return": _spread(np.bincount(episodes, data.rewards)),
+        }
+    facts |= {
+        "terminated": int(totals[1]),
+        "truncated": int(totals[2]),
+        "reward": {"least": float(low), "mean": float(totals[3] / totals[0]), "most": float(high)},
+        "observation_shape": list(data.observations.shape[1:]),
+        "action_space": str(data.action_space),
+        "action_shares": [
+            dict(zip(map(str, data.schema.action_labels[column]), own.tolist(), strict=True))
+            for column, own in enumerate(
+                sum(each) / totals[0] for each in zip(*counts, strict=True)
+            )
+        ],
+        "fields": list(data.columns),
+        "gamma": data.metadata.get("gamma"),
+    }
+    if isinstance(source, Dataset):
+        facts |= {"columns": columns} if (columns := _columns(data)) else {}
+        if reading := data.reading:
+            facts |= {key: getattr(reading, key) for key in ("rows", "left_out", "cuts", "notes")}
+    return facts | stated_facts(data.metadata)
+
+
+def stated_facts(metadata: dict[str, Any]) -> dict[str, Any]:
+    keys = ("env_id", "env_kwargs", "wrappers", "agents", "maximisers", "action_names",
+            "observation_columns", "unused_rows")  # fmt: skip
+    return {key: metadata[key] for key in keys if key in metadata}
