@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast, dataclass_transform
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import FloatArray, floats
+from lspi._utils.arrays import BoolArray, FloatArray, floats
 from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
@@ -29,6 +29,7 @@ from lspi.storage.codec import NeedsUser
 from lspi.storage.registry import SAVED_TYPES, saved_type
 from lspi.values.factored import require_listable
 from lspi.values.q_functions import LinearQ
+from lspi.values.region import Region
 
 A = TypeVar("A", bound="type[Agent]")
 
@@ -41,12 +42,14 @@ class NotFittedError(ValueError, AttributeError):
 class Agent:
     """Holds settings and, after `fit`, results. Their names end in an underscore.
 
-    The results are `policy_`, which does all the acting, `gamma_` and `report_`.
+    The results are `policy_`, which does all the acting, `gamma_` and `report_`. An agent that
+    learns from a dataset also has `region_`, which says where that has observations.
     """
 
     policy_: FittedPolicy
     gamma_: float
     report_: Report
+    region_: Region
 
     def __getattr__(self, name: str) -> Any:
         if (_is_result(name) or name == "_linear") and "policy_" not in vars(self):
@@ -109,6 +112,22 @@ class Agent:
             One observation, or a batch of them.
         """
         return self.policy_.probabilities(observations, action_masks)
+
+    def supported(self, observations: Any) -> BoolArray:
+        """Whether the data that it learned from had anything like each observation: (n,).
+
+        Parameters
+        ----------
+        observations
+            One observation, or a batch of them.
+        """
+        batch, single = self.policy_.schema.observations(observations)
+        if "region_" not in vars(self):
+            raise ValueError(
+                f"this {type(self).__name__} has no record of a log's observations. Agents keep "
+                "one when they learn a policy from a dataset, unless they come from a format 1 file"
+            )
+        return self.region_.contains(batch)[0 if single else slice(None)]
 
     def transfer(self, env: Any) -> Self:
         """The same agent, for an env of another size. `evaluate` does this by itself.

@@ -45,11 +45,13 @@ class BehaviourCloning(Agent):
         """
         from lspi.offline.estimators import Estimators
         from lspi.offline.log import Log
+        from lspi.offline.portfolio import region_of
 
         schema = schema_for(self, dataset)
         with serial_blas:
             estimators = Estimators(Log(dataset, 0.0), self.seed)
             self.policy_ = ClonePolicy(schema, estimators.behaviour, self.draws, self.seed)
+        self.region_ = region_of(estimators.log, estimators.is_tabular)
         self.gamma_ = schema.metadata.get("gamma")  # type: ignore[assignment]
         model = "a table of counts" if estimators.is_tabular else "a network"
         self.report_ = Report("converged", f"the logger is modelled by {model}", 1, [], 1)

@@ -29,6 +29,7 @@ from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Greedy
 from lspi.storage.registry import saved_type
 from lspi.values.q_functions import Regressor
+from lspi.values.region import region_for
 from lspi.values.support import Tally
 
 PRESETS = ("trees", "linear", "kernel", "network")
@@ -122,7 +123,7 @@ class FQI(Agent):
         if self.regressor is None and self.features is None and policy is None:
             acting, assessment = guarded(fitted, report, dataset, gamma, self.seed or 0)
         self.policy_, self.gamma_, self.report_ = acting, gamma, report
-        self.assessment_ = assessment
+        self.assessment_, self.region_ = assessment, region_for(fitted.q, dataset)
         report.warn_if_unsettled(
             capped_is_usual=self.max_iterations is not None or not self._is_linear
         )

@@ -18,6 +18,7 @@ from lspi.offline.diagnosis import Diagnosis
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.policies.selectors import Greedy
 from lspi.solvers.sweeps import greedy_sweep
+from lspi.values.region import region_for
 
 
 @estimator
@@ -91,6 +92,7 @@ class IncrementalAgent(LinearAgent):
                 report = sweeps.run(origin, self.passes, rates, self.shuffle, rng, observe)
         policy = policy.with_weights(report.weights) if report.history else policy
         self.policy_, self.gamma_, self.report_ = policy, gamma, report
+        self.region_ = region_for(policy.q, data)
         if self._selector is Greedy:
             report.findings = Diagnosis(policy, data, sweeps.tally, gamma)
         report.warn_if_unsettled(capped_is_usual=True)

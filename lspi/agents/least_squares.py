@@ -32,6 +32,7 @@ from lspi.offline.diagnosis import Diagnosis
 from lspi.policies.adapters import PolicyLike
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.policies.selectors import Greedy
+from lspi.values.region import region_for
 from lspi.values.support import Tally
 
 
@@ -147,6 +148,7 @@ class LeastSquaresAgent(LinearAgent):
     def _keep(self, problem: Problem, report: Report) -> None:
         self.policy_ = policy = problem.policy.with_weights(report.weights)
         self.gamma_, self.report_, self.reference_ = problem.gamma, report, problem.reference
+        self.region_ = region_for(policy.q, problem.data)
         if self._selector is Greedy:
             report.findings = Diagnosis(
                 policy, problem.data, problem.tally, problem.gamma, problem.condition

@@ -38,6 +38,7 @@ from lspi.offline.search import Search
 from lspi.policies.adapters import PolicyLike
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.storage.registry import saved_type
+from lspi.values.region import region_for
 from lspi.values.support import Tally
 
 METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
@@ -210,7 +211,7 @@ class LSPI(LeastSquaresAgent):
                 best.report,
                 None,
             )
-            tally = Tally.of(sample, schema)
+            self.region_, tally = region_for(best.policy.q, sample), Tally.of(sample, schema)
             best.report.findings = Diagnosis(best.policy, sample, tally, gamma, best.condition)
         else:
             with (

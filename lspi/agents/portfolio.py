@@ -24,7 +24,7 @@ from lspi.lstd.sources import first_chunk
 from lspi.offline.randomness import acts_at_random
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
-from lspi.policies.supported import DeferringPolicy, SupportedPolicy
+from lspi.policies.supported import DeferringPolicy, GuardedPolicy, SupportedPolicy
 from lspi.storage.registry import saved_type
 
 _MOST_WEIGHTS = 1000
@@ -36,14 +36,20 @@ def _quietly(agent: LSPI, dataset: Dataset) -> FittedPolicy | None:
     return None if report.status == "diverged" else agent.policy_
 
 
+def _innermost(policy: FittedPolicy) -> FittedPolicy:
+    is_wrapper = isinstance(policy, GuardedPolicy | SupportedPolicy)
+    return _innermost(policy.policy) if is_wrapper else policy  # type: ignore[attr-defined]
+
+
 @saved_type
 @estimator
 class Portfolio(Agent):
     """Tries several learners on a log, and keeps the one that most surely improves on the logger.
 
-    If none is likely to, it acts as the logger's clone. `assessment_` is the verdict on its policy,
-    and `search_` lists the candidates. `q_values` are a plain table's or, if states do not recur,
-    those of the best candidate that has any. `predict` need not take the action that they favour.
+    If none is likely to, it acts as the logger's clone, as it does wherever `supported` is false.
+    `assessment_` is the verdict on its policy, and `search_` lists the candidates. `q_values` are a
+    plain table's or, if states do not recur, those of the best candidate that has any. `predict`
+    need not take the action that they favour.
 
     Parameters
     ----------
@@ -70,7 +76,7 @@ class Portfolio(Agent):
             Show a progress bar.
         """
         from lspi.offline.assessment import Assessor
-        from lspi.offline.portfolio import choose, network_learners, simple_learners
+        from lspi.offline.portfolio import choose, network_learners, region_of, simple_learners
 
         gamma = schema_for(self, dataset).discount(self.gamma)
         assessor = Assessor(dataset, gamma=gamma, seed=self.seed)
@@ -81,18 +87,19 @@ class Portfolio(Agent):
             learners = self._least_squares(dataset, gamma, is_table) if is_random else {}
             learners |= network_learners(estimators, self.seed)
             learners |= simple_learners(estimators, self.seed)
+            telling = None if is_table else estimators.simulation.model.encoder.columns
+            region = region_of(estimators.log, is_table, telling)
         policy, assessment, search, findings = choose(
-            assessor, learners, is_random, self.seed, progress
+            assessor, learners, is_random, self.seed, progress, region
         )
         reason = f"it chose {search.names[search.best_index]}, of {len(search.names)} candidates"
         if is_table:
             valued: Any = LSPI(gamma=gamma, seed=self.seed)._learn(dataset).policy_
         else:
             ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
-            inner = (each.policy if isinstance(each, SupportedPolicy) else each for each in ranked)
-            valued = next(each for each in inner if isinstance(each, QPolicy))
+            valued = next(each for each in map(_innermost, ranked) if isinstance(each, QPolicy))
         self.policy_, self.gamma_ = DeferringPolicy(valued, policy), gamma
-        self.assessment_, self.search_ = assessment, search
+        self.assessment_, self.search_, self.region_ = assessment, search, region
         self.report_ = Report("converged", reason, 1, [], 1, findings)
         return self
 

@@ -97,7 +97,7 @@ class Tabular(SlotBasis):
 
     @cached_property
     def _rounded(self) -> RowIndex:
-        return RowIndex(_as_float32(as_points(self.cells)))
+        return RowIndex(as_float32(as_points(self.cells)))
 
     @cached_property
     def _tree(self) -> tuple[Any, FloatArray]:
@@ -109,12 +109,12 @@ class Tabular(SlotBasis):
 
     def _closest(self, points: FloatArray) -> IntArray:
         if not self.nearest:
-            return self._rounded.find(_as_float32(points))
+            return self._rounded.find(as_float32(points))
         tree, scale = self._tree
         return np.minimum(tree.query(points * scale)[1], len(self.cells) - 1)
 
 
-def _as_float32(points: FloatArray) -> FloatArray:
+def as_float32(points: FloatArray) -> FloatArray:
     """Whole numbers are left as they are, since large ids would merge."""
     fractions = points % 1 != 0
     return np.where(fractions, np.where(fractions, points, 0.0).astype(np.float32), points)

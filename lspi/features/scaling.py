@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr
 
-from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, integers
 from lspi._utils.compiled import kernel
 from lspi.data import oddities
 from lspi.data.dataset import Dataset
@@ -86,14 +86,20 @@ def clocks_in(dataset: Dataset) -> list[int]:
     ]
 
 
-def without_wild_rows(dataset: Dataset) -> Dataset:
-    """For judging candidates: one faulty reading would ruin a model of the dynamics."""
-    tame = np.ones(len(dataset), np.bool_)
-    for seen in (dataset.observations, dataset.next_observations):
-        for values in seen.reshape(len(dataset), -1).T:
+def tame_rows(*observations: Array) -> BoolArray:
+    """Those with no wild cell in any of these arrays, or all if most have one."""
+    tame = np.ones(len(observations[0]), np.bool_)
+    for seen in observations:
+        for values in seen.reshape(len(seen), -1).T:
             if len(wild := oddities.wild_cells(values)) and not oddities.is_skewed(values):
                 tame[wild] = False
-    return dataset if tame.all() or tame.mean() < 0.5 else dataset[tame]
+    return tame | (tame.mean() < 0.5)
+
+
+def without_wild_rows(dataset: Dataset) -> Dataset:
+    """For judging candidates: one faulty reading would ruin a model of the dynamics."""
+    tame = tame_rows(dataset.observations, dataset.next_observations)
+    return dataset if tame.all() else dataset[tame]
 
 
 @saved_type

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lspi._utils.arrays import FloatArray
+from lspi._utils.arrays import FloatArray, IntArray
 from lspi._utils.progress import progress_bar
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas, workers
 from lspi.data.dataset import Dataset
+from lspi.features.scaling import clocks_in
 from lspi.offline.assessment import Assessment, Assessor
 from lspi.offline.cautious_table import cautious_table
 from lspi.offline.conservative_q import QLearner
 from lspi.offline.estimators import Estimators
+from lspi.offline.log import Log
 from lspi.offline.search import Search
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
-from lspi.policies.supported import ClonePolicy, SupportedPolicy
+from lspi.policies.supported import ClonePolicy, GuardedPolicy, SupportedPolicy
+from lspi.values.region import KnownStates, Neighbourhood, Region
 
 Learner: TypeAlias = Callable[[], FittedPolicy | None]
 """Gives None if it fails, as by diverging."""
@@ -65,6 +68,13 @@ def network_learners(estimators: Estimators, seed: int | None) -> dict[str, Lear
     }
 
 
+def region_of(log: Log, is_tabular: bool, telling: IntArray | None = None) -> Region:
+    seen = log.data.observations
+    return (
+        KnownStates.of(seen) if is_tabular else Neighbourhood.of(seen, telling, clocks_in(log.data))
+    )
+
+
 def _cautious_gain(assessment: Assessment, most_outside: float) -> float:
     """Chance may fall either way, but what lies outside the log is no matter of chance."""
     gain = assessment.gain
@@ -89,12 +99,19 @@ def choose(
     is_random: bool,
     seed: int | None,
     progress: bool,
+    region: Region | None = None,
 ) -> Choice:
-    """The first learner with the best cautious gain, or the clone if none has one above 0."""
+    """The first learner with the best cautious gain, or the clone if none has one above 0.
+
+    Outside any `region` each acts as the clone does, and is assessed so.
+    """
     log = assessor.estimators.log
 
     def tried(learn: Learner) -> tuple[FittedPolicy, Assessment] | None:
-        return None if (policy := learn()) is None else (policy, assessor.assess(policy))
+        if (policy := learn()) is None:
+            return None
+        policy = policy if region is None else GuardedPolicy(policy, clone, region)
+        return policy, assessor.assess(policy)
 
     with serial_blas, progress_bar(progress, "fit", "candidates", len(learners) + 1) as advance:
         # Alone, so that the estimators are fitted before several threads ask them.

@@ -1,9 +1,12 @@
 """Policies that lean on a model of the logger, so as to stay where its log is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.data.schema import Schema
@@ -11,6 +14,7 @@ from lspi.policies.base import draw, one_hot
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import LinearQPolicy, QPolicy
 from lspi.storage.registry import saved_type
+from lspi.values.region import Region
 
 LEAST_SHARE = 0.01
 """An action is supported where the logger's chance of it is this share of its likeliest one's."""
@@ -26,9 +30,19 @@ def supported_actions(logger: LoggerModel, batch: Array, masks: BoolArray | None
     return probabilities >= LEAST_SHARE * probabilities.max(axis=1, keepdims=True)
 
 
+class _MayDraw(FittedPolicy):
+    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+        if not deterministic:
+            return super()._predict(observation, masks, deterministic)
+        likeliest = self.probabilities(observation, masks).argmax(axis=-1)
+        return self.schema.named(
+            self.schema.actions_at(likeliest.ravel()).reshape(likeliest.shape)[()]
+        )
+
+
 @saved_type
 @dataclass(eq=False)
-class ClonePolicy(FittedPolicy):
+class ClonePolicy(_MayDraw):
     """Draws as the logger does or, without `draws`, takes its likeliest action."""
 
     schema: Schema
@@ -77,7 +91,35 @@ class SupportedPolicy(FittedPolicy):
 
 @saved_type
 @dataclass(eq=False)
-class DeferringPolicy(FittedPolicy):
+class GuardedPolicy(FittedPolicy):
+    """Acts by `policy` where the log has been, and as the logger's `clone` elsewhere."""
+
+    policy: FittedPolicy
+    clone: FittedPolicy
+    region: Region
+
+    def __post_init__(self) -> None:
+        self.schema, self.seed = self.policy.schema, self.policy.seed
+
+    def _merged(self, ask: Callable[..., Array], batch: Array, masks: BoolArray | None) -> Array:
+        inside, answers = self.region.contains(batch), ask(self.policy, batch, masks)
+        if np.count_nonzero(inside) < len(batch):
+            rows = np.flatnonzero(~inside)
+            answers[rows] = ask(self.clone, batch[rows], None if masks is None else masks[rows])
+        return answers
+
+    def side_actions(
+        self, batch: Array, masks: BoolArray | None, side: str, rng: Generator | None
+    ) -> Array:
+        return self._merged(lambda own, *rows: own.side_actions(*rows, side, rng), batch, masks)
+
+    def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
+        return self._merged(lambda own, *rows: own.side_probabilities(*rows, side), batch, masks)
+
+
+@saved_type
+@dataclass(eq=False)
+class DeferringPolicy(_MayDraw):
     """Acts by a safer policy, and keeps the one that was `learned` so that its Q can be read."""
 
     learned: QPolicy[Any]
