@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, IntArray, integers
+from lspi.data.action_boxes import as_written
 
 ActionNames: TypeAlias = list[list[Any] | None]
 """For each action column, its actions as written, or None where it stores them as they are."""
@@ -22,6 +23,8 @@ def are_consecutive(labels: Sequence[Any]) -> bool:
 
 def with_gaps_filled(held: Sequence[int]) -> Sequence[int]:
     """Small numbers that skip some are an env's actions, of which the log lacks a few."""
+    if not isinstance(held[0], Integral):
+        return held
     is_whole_range = len(held) > 1 and held[-1] - held[0] < len(held)
     if not is_whole_range and held[0] >= 0 and held[-1] < max(_FEW, 2 * len(held)):
         return range(held[-1] + 1)
@@ -40,38 +43,43 @@ def action_layout(labels: Sequence[Sequence[Any]]) -> tuple[Space[Any], ActionNa
 def _held(column: Array) -> list[Any]:
     if column.dtype.kind == "i" and column.min() >= 0 and column.max() < len(column):
         return np.flatnonzero(np.bincount(column)).tolist()  # Far faster than sorting.
-    return np.unique(column).tolist()
+    held = np.unique(column)
+    if held.dtype.kind != "f":
+        return held.tolist()
+    return as_written(held) if (held % 1).any() else held.astype(np.int64).tolist()
+
+
+def _places(column: Array, labels: Sequence[Any]) -> IntArray:
+    own = np.array(labels, column.dtype if column.dtype.kind == "f" else None)
+    return np.argsort(own)[np.searchsorted(np.sort(own), column)]
 
 
 def coded_actions(
     actions: Array, mask_width: int | None, stated: ActionNames | None
 ) -> tuple[IntArray, Space[Any], ActionNames]:
     """The stored actions, their space and their names, for arrays that came with no space."""
-    is_text = actions.dtype.kind == "U"
-    if not is_text:
-        problem = (
-            "is not a whole number; continuous actions need action_space=Box(...), and no agent "
-            "here learns from them"
-        )
-        actions = integers("actions", actions, problem)
+    kind = actions.dtype.kind
+    are_names = kind == "U" or (kind == "f" and bool((actions % 1).any()))
+    if not are_names:
+        actions = integers("actions", actions)
     columns = actions.reshape(len(actions), -1).T
     labels: list[Sequence[Any]] = [_held(column) for column in columns]
-    if stated and is_text:
+    if stated and are_names:
         pairs = zip(stated, labels, strict=True)
         if all(set(held) <= set(names or ()) for names, held in pairs):
             labels = [names or () for names in stated]
     elif stated:  # The actions are places among those names already.
         own = [names or with_gaps_filled(held) for names, held in zip(stated, labels, strict=True)]
         return actions, action_layout(own)[0], stated
-    if not is_text and mask_width not in (None, sum(map(len, labels))):
+    if not are_names and mask_width not in (None, sum(map(len, labels))):
         sizes = [mask_width] if len(labels) == 1 else [held[-1] + 1 for held in labels]
         return actions, *action_layout([range(size or 1) for size in sizes])
-    if not is_text and mask_width is None:
+    if mask_width is None:
         labels = list(map(with_gaps_filled, labels))
     space, names = action_layout(labels)
     if any(names):
         places = [
-            np.argsort(own)[np.searchsorted(np.sort(own), column)] if own else column
+            _places(column, own) if own else column.astype(np.int64)
             for own, column in zip(names, columns, strict=True)
         ]
         actions = np.column_stack(places).reshape(actions.shape)

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, flags, floats, integers, numbers, refuse_rows
+from lspi.data.action_boxes import Levels, inferred_box
 from lspi.data.action_codes import ActionNames, coded_actions
 from lspi.data.spaces import (
     all_can_act,
@@ -51,8 +52,8 @@ def checked_columns(
     observation_space: Space[Any] | None,
     action_space: Space[Any] | None,
     action_names: ActionNames | None,
-) -> tuple[dict[str, Array], Space[Any], ActionNames | None]:
-    """The columns, and the actions' space and names, inferred from them if need be."""
+) -> tuple[dict[str, Array], Space[Any], ActionNames | None, Levels | None]:
+    """The columns, and the actions' space, names and levels, inferred from them if need be."""
     space_of = {
         "observations": observation_space,
         "next_observations": observation_space,
@@ -74,7 +75,11 @@ def checked_columns(
     rows = common_length(columns)
     columns.setdefault("truncated", np.zeros(rows, np.bool_))
 
-    if action_space is None:
+    levels = None
+    if action_space is None and (found := inferred_box(columns["actions"])):
+        (action_space, levels), action_names = found, None
+        columns["actions"] = columns["actions"].reshape(rows, -1)
+    elif action_space is None:
         widths = (columns[name].shape[1] for name in _MASKS if np.ndim(columns.get(name, 0)) == 2)
         coded = coded_actions(columns["actions"], next(widths, None), action_names)
         columns["actions"], action_space, action_names = coded
@@ -83,6 +88,8 @@ def checked_columns(
         if name in _SCALARS:
             columns[name] = _with_row_shape(name, values, ())
         elif name in _MASKS:
+            if not is_discrete(action_space):
+                raise ValueError(f"{name} are for discrete actions, and these are {action_space}")
             columns[name] = _with_row_shape(name, values, (int(choices(action_space)[1].sum()),))
         elif name in ("agent_rewards", "local_rewards"):
             columns[name] = values.reshape(rows, -1)
@@ -93,7 +100,7 @@ def checked_columns(
         "next_observations", columns["next_observations"], columns["observations"].shape[1:]
     )
     _check_values(columns, action_space)
-    return columns, action_space, action_names
+    return columns, action_space, action_names, levels
 
 
 def in_order_of(names: list[str], frame: Any) -> Any:
@@ -154,14 +161,21 @@ def _stuck(masks: BoolArray, terminated: BoolArray, action_space: Space[Any]) ->
     return ~all_can_act(masks, choices(action_space)[1]) & ~terminated
 
 
+def impossible(probabilities: Array, action_space: Space[Any]) -> tuple[BoolArray, str]:
+    """Those that no logged action can have, and why. A continuous action's is a density."""
+    if isinstance(action_space, spaces.Box):
+        return probabilities <= 0, "is not a positive density"
+    return (probabilities <= 0) | (probabilities > 1), "is not in (0, 1]"
+
+
 def _check_values(columns: Mapping[str, Array], action_space: Space[Any]) -> None:
     if (weights := columns.get("weights")) is not None:
         refuse_rows("weights", weights < 0, weights, "is negative")
         if not weights.any():
             raise ValueError("weights are all zero")
     if (chances := columns.get("action_probabilities")) is not None:
-        wrong = (chances <= 0) | (chances > 1)
-        refuse_rows("action_probabilities", wrong, chances, "is not in (0, 1]")
+        wrong, problem = impossible(chances, action_space)
+        refuse_rows("action_probabilities", wrong, chances, problem)
     if (masks := columns.get("next_action_masks")) is not None:
         stuck = _stuck(masks, columns["terminated"], action_space)
         refuse_rows("next_action_masks", stuck, masks, "allows no action, yet is not terminated")

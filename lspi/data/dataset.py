@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_number
+from lspi.data.action_boxes import require_within, unbounded
 from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns, in_order_of
 from lspi.data.encoding import Column, laid_out
 from lspi.data.exchange import d4rl, minari, sb3
@@ -31,6 +32,7 @@ from lspi.storage import archive
 from lspi.storage.registry import saved_type
 
 _ONE_ACTION: Space[Any] = spaces.Discrete(1)
+_ACTION_VALUE_KEYS = ("action_names", "action_levels")
 
 Rows: TypeAlias = ArrayLike | Sequence[Any] | Mapping[str, Any]
 """An array or, for a Dict or Tuple space, a list of its values or a vector env's batch."""
@@ -46,7 +48,7 @@ class Dataset:
     observations
         What was seen before each action. A data frame's column names are kept for `predict`.
     actions
-        The action taken. Several agents have a column each.
+        The action taken, in one column or in several. Several agents have a column each.
     rewards
         What each action earned. In a game it is what the maximising side earned.
     next_observations
@@ -57,7 +59,8 @@ class Dataset:
         True where an episode was cut short, say by a time limit.
     action_space
         The Gymnasium space of the actions. Without it, they are the values present, which may be
-        any whole numbers or text. See docs/data.md for how they are then stored.
+        numbers or text. Many different fractions are continuous, in the `Box` that they span. See
+        docs/data.md for how they are stored.
     observation_space
         The Gymnasium space of the observations. Dict and Tuple observations need it.
     action_masks
@@ -67,7 +70,7 @@ class Dataset:
     weights
         How much each row counts. None may be negative.
     action_probabilities
-        The probability with which whatever made the log took each row's action.
+        The probability with which whatever made the log took each row's action, or its density.
     episode_ids
         A whole number for each row's episode. Without them, an episode ends at either flag, and
         wherever the next row does not start from this row's next observation.
@@ -132,9 +135,13 @@ class Dataset:
         if names and observation_space is None:
             metadata |= described(laid_out(map(Column, names)))
             given["next_observations"] = in_order_of(names, next_observations)
-        columns, space, action_names = checked_columns(
+        columns, space, action_names, levels = checked_columns(
             given, observation_space, action_space, stated_action_names(metadata)
         )
+        require_within("actions", columns["actions"], action_space)
+        if levels is not None:  # They replace whatever described other actions.
+            metadata = {k: v for k, v in metadata.items() if k not in _ACTION_VALUE_KEYS}
+            metadata |= {"action_levels": levels} if any(levels) else {}
         metadata |= described(action_names=action_names)
         if copy:
             columns = {name: values.copy() for name, values in columns.items()}
@@ -198,10 +205,12 @@ class Dataset:
 
     @classmethod
     def from_saved(cls, fields: Mapping[str, Any], copy: bool = False) -> Self:
+        """It keeps actions outside their box, as an env may be sent them. Agents refuse those."""
         arguments = dict(fields)
-        given = arguments.pop("action_space_given")
-        dataset = cls(**arguments, copy=copy)
-        vars(dataset)["_action_space_given"] = bool(given)
+        given, space = arguments.pop("action_space_given", True), arguments.pop("action_space")
+        dataset = cls(**arguments, action_space=unbounded(space), copy=copy)
+        space = dataset.action_space if space is None else space
+        vars(dataset).update(_action_space_given=bool(given), action_space=space)
         return dataset
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -255,6 +264,8 @@ class Dataset:
         action_probability: str | None = None,
         done_means: str | None = None,
         action_names: Sequence[str | float] | None = None,
+        action_space: spaces.Box | None = None,
+        agents: bool | None = None,
         kinds: Mapping[str, str] | None = None,
         like: Schema | None = None,
         max_gap: float | timedelta | None = None,
@@ -279,7 +290,8 @@ class Dataset:
             The columns that were seen before each action. They may hold numbers, flags, text,
             times, vectors or mappings, and may have empty cells.
         action
-            The column of actions, or one column for each agent.
+            The column of actions, or several: the parts of one agent's action, or one for each
+            agent.
         reward
             The column of rewards.
         next_observations
@@ -305,9 +317,15 @@ class Dataset:
             Whether `done` means "terminated" or "truncated", if no other column tells.
         action_names
             Every action, in the order in which to number them, including any never taken.
+        action_space
+            The `Box` of continuous actions. By default it is the range that the table holds.
+        agents
+            Whether several action columns are several agents'. By default they are if they are
+            called `action_<agent>`, if there are over six, or if agents have sides or rewards.
         kinds
             "number", "flag", "category" or "time" for any observed column that would be mistaken.
-            A column named here is never ignored as an id or a clock.
+            A column named here is never ignored as an id or a clock. For a column of actions,
+            "unordered", "ordered" or "continuous".
         like
             The `schema` of another dataset, whose columns, encoding and actions to use.
         max_gap
@@ -344,7 +362,7 @@ class Dataset:
         }  # fmt: skip
         request = Request(
             named, done_means, action_names, kinds or {}, like, max_gap, skip_incomplete, gamma,
-            maximisers,
+            maximisers, action_space, agents,
         )  # fmt: skip
         dialect = Dialect(encoding, delimiter, header_row, decimal, time_format, sheet)
         return cls.from_saved(from_table(source, request, dialect))
@@ -387,7 +405,7 @@ class Dataset:
             `observations`, `actions`, `rewards` and `terminals`, and perhaps `timeouts` and
             `next_observations`. Without the last, each row leads to the next.
         action_space
-            The Gymnasium space of the actions. Continuous actions need it.
+            The Gymnasium space of the actions. Without it, they are the values present.
         observation_space
             The Gymnasium space of the observations.
         action_masks, next_action_masks, weights, action_probabilities
@@ -418,7 +436,7 @@ class Dataset:
         source
             The dataset, or the id of a local one.
         """
-        return cls(**minari.from_minari(source), copy=False)
+        return cls.from_saved(minari.from_minari(source))
 
     def to_minari(self, dataset_id: str, **details: Any) -> Any:
         """Create a local Minari dataset, and return it.
@@ -474,7 +492,10 @@ class Dataset:
         if "action_space" in changes or ("actions" in changes and not self._action_space_given):
             changes.setdefault("action_space", None)
             changes["action_space_given"] = changes["action_space"] is not None
-        return self.from_saved(self.to_saved() | changes, copy=True)
+        changed = self.from_saved(self.to_saved() | changes, copy=True)
+        if changes.keys() & {"actions", "action_space"}:
+            require_within("actions", changed.actions, changed.action_space)
+        return changed
 
     @property
     def total_weight(self) -> float:

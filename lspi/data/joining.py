@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import Array, IntArray
+from lspi.data.action_boxes import Levels, enclosing
 from lspi.data.action_codes import action_layout, with_gaps_filled
 from lspi.data.encoding import merged_columns
 from lspi.data.names import folded
-from lspi.data.schema import ACTION_KEYS, AGENT_KEYS, COLUMN_KEYS, Schema, described
+from lspi.data.schema import ACTION_KEYS, AGENT_KEYS, COLUMN_KEYS, Schema, agent_names, described
 from lspi.data.spaces import is_discrete
 from lspi.data.transitions import Fields, Transitions
 from lspi.storage import archive
@@ -137,6 +138,14 @@ def _all_actions(columns: Sequence[Sequence[Any]]) -> Sequence[Any]:
     return held if named else with_gaps_filled(held)
 
 
+def _all_levels(parts: Sequence[Levels | None]) -> dict[str, Levels]:
+    """A column is continuous if it is so in any of the datasets."""
+    if len(stated := [each for each in parts if each]) < len(parts):
+        return {}
+    columns: Any = zip(*stated, strict=True)
+    return {"action_levels": [sorted(set().union(*own)) if all(own) else None for own in columns]}
+
+
 def joined_schema(parts: Sequence[tuple[Schema, bool]]) -> tuple[Schema, bool]:
     """From each dataset's schema, and whether the user gave its action space, the same for all."""
     schemas = [schema for schema, _ in parts]
@@ -144,11 +153,13 @@ def joined_schema(parts: Sequence[tuple[Schema, bool]]) -> tuple[Schema, bool]:
         "action_space", [s.action_space for s, own in parts if own and not s.action_names]
     )
     actions, names = given or schemas[0].action_space, None
-    if is_discrete(actions):
-        _only("the number of action columns", [each.action_space.shape for each in schemas])
-        if given is None or any(each.action_names for each in schemas):
-            labels = zip(*(each.action_labels for each in schemas), strict=True)
-            actions, names = action_layout(list(map(_all_actions, labels)))
+    _only("whether the actions are continuous", [each.is_continuous for each in schemas])
+    _only("the number of action columns", [each.action_space.shape for each in schemas])
+    if given is None and schemas[0].is_continuous:
+        actions = enclosing([each.action_space for each in schemas])
+    if is_discrete(actions) and (given is None or any(each.action_names for each in schemas)):
+        labels = zip(*(each.action_labels for each in schemas), strict=True)
+        actions, names = action_layout(list(map(_all_actions, labels)))
     tables = [each.columns for each in schemas if each.columns]
     is_same = all(table == tables[0] for table in tables)
     columns = next(iter(tables), None) if is_same else merged_columns(tables)
@@ -158,10 +169,13 @@ def joined_schema(parts: Sequence[tuple[Schema, bool]]) -> tuple[Schema, bool]:
         shape = () if space is not None or (width == 1 and not shape) else (width,)
     else:
         space = _only("observation_space", [each.observation_space for each in schemas])
-    metadata = described(columns, names)
+    metadata = described(columns, names) | _all_levels([each.action_levels for each in schemas])
     for key in dict.fromkeys(key for each in schemas for key in each.metadata):
         values = [each.metadata[key] for each in schemas if key in each.metadata]
-        if key in AGENT_KEYS:
+        if key == "action_columns":
+            _only(key, list(map(agent_names, values)))
+            metadata[key] = values[0]
+        elif key in (*AGENT_KEYS, "action_kind"):
             metadata[key] = _only(key, values)
         elif key not in COLUMN_KEYS + ACTION_KEYS and all(_same(v, values[0]) for v in values):
             metadata[key] = values[0]

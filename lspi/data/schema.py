@@ -1,6 +1,7 @@
 """What each observation column and each action is."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, IntArray, flags, refuse_rows
-from lspi._utils.checks import check_number
+from lspi._utils.checks import check_choice, check_number
+from lspi.data.action_boxes import ACTION_KINDS, FEW_ACTIONS, MOST_ACTION_COLUMNS, Levels
 from lspi.data.action_codes import ActionNames
 from lspi.data.encoding import MOST_STATES, Column, laid_out, translator
 from lspi.data.names import column_key, folded, plain
@@ -20,6 +22,7 @@ from lspi.data.spaces import (
     all_can_act,
     choices,
     flat_order,
+    is_discrete,
     is_structured,
     joint_masks,
     members,
@@ -30,7 +33,7 @@ from lspi.storage.registry import saved_type
 
 AGENT_KEYS = ("agents", "maximisers")
 COLUMN_KEYS = ("observation_columns", "observation_encoding")
-ACTION_KEYS = ("action_names",)
+ACTION_KEYS = ("action_names", "action_levels", "action_columns", "action_kind")
 """The keys of `metadata` without which the arrays would mean something else."""
 
 
@@ -53,6 +56,11 @@ def described(
 
 def stated_action_names(metadata: Mapping[str, Any]) -> ActionNames | None:
     return metadata.get("action_names") or None
+
+
+def agent_names(columns: Sequence[str]) -> list[str]:
+    """Of the agents whose actions a table's columns hold."""
+    return [re.sub(r"^actions?_", "", plain(name)) for name in columns]
 
 
 def _is_text(names: Sequence[Any] | None) -> bool:
@@ -91,6 +99,52 @@ class Schema:
         return spaces.Discrete(len(columns[0].categories) + 1) if columns[0].indexed else None
 
     @cached_property
+    def is_continuous(self) -> bool:
+        """Whether the actions lie in a `Box`."""
+        return isinstance(self.action_space, spaces.Box)
+
+    @cached_property
+    def action_size(self) -> int:
+        """The number of action columns."""
+        return math.prod(self.action_space.shape or ())
+
+    @cached_property
+    def is_one_agent(self) -> bool:
+        """Several columns are one agent's action, unless they are many or agents are named."""
+        if not isinstance(self.action_space, spaces.MultiDiscrete):
+            return not (self.is_continuous and self.stated_agents)
+        is_few = self.action_size <= MOST_ACTION_COLUMNS or self.action_columns is not None
+        return is_few and not (self.stated_agents or self.stated_maximisers)
+
+    @property
+    def action_columns(self) -> list[str] | None:
+        """The table's columns that hold one agent's action, if it is continuous or has several."""
+        names = self.metadata.get("action_columns") or ()
+        return list(names) if len(names) == self.action_size else None
+
+    @cached_property
+    def action_levels(self) -> Levels | None:
+        """For each column of a box, the only values that it takes. None if all take any."""
+        levels = self.metadata.get("action_levels") or ()
+        return list(levels) if self.is_continuous and len(levels) == self.action_size else None
+
+    @property
+    def stated_action_kind(self) -> str | None:
+        kind = self.metadata.get("action_kind")
+        return kind and check_choice("metadata['action_kind']", kind, ACTION_KINDS)
+
+    @cached_property
+    def action_kind(self) -> str:
+        """One of "continuous", "ordered" and "unordered". Many numbers are taken as ordered."""
+        if self.is_continuous or self.stated_action_kind == "continuous":
+            return "continuous" if self.is_continuous else "ordered"
+        if self.stated_action_kind or not (is_discrete(self.action_space) and self.is_one_agent):
+            return self.stated_action_kind or "unordered"
+        are_numbers = not any(map(_is_text, self.action_names or ()))
+        is_long = self.action_counts.max() > FEW_ACTIONS
+        return "ordered" if are_numbers and is_long else "unordered"
+
+    @cached_property
     def first_actions(self) -> IntArray:
         """The lowest action of each action column."""
         return choices(self.action_space)[0]
@@ -122,7 +176,12 @@ class Schema:
 
     @cached_property
     def roles(self) -> Roles:
-        return Roles.of(self.metadata, self.action_space, opposed=False)
+        return Roles.of(self.metadata | self._agents, self.action_space, opposed=False)
+
+    @property
+    def _agents(self) -> dict[str, Any]:
+        """A team's or a game's agent takes one agent's columns for several agents'."""
+        return described(agents=self.stated_agents or agent_names(self.action_columns or ()))
 
     @property
     def observed(self) -> str:
@@ -147,8 +206,8 @@ class Schema:
         """As a game, in which the first of two agents maximises unless the data says who does."""
         if self.stated_maximisers:
             return self
-        roles = Roles.of(self.metadata, self.action_space, opposed=True)
-        return replace(self, metadata=self.metadata | {"maximisers": roles.maximisers})
+        roles = Roles.of(metadata := self.metadata | self._agents, self.action_space, opposed=True)
+        return replace(self, metadata=metadata | {"maximisers": roles.maximisers})
 
     def side(self, side: str) -> Self:
         """The same observations, with only that side's actions."""
@@ -250,6 +309,8 @@ class Schema:
         """Checked masks for a batch, from one for all rows or one for each."""
         if values is None:
             return None
+        if self.is_continuous:
+            raise ValueError("action_masks are for discrete actions, and these are continuous")
         alone = rows == len(self.action_counts) == 1 and type(values) is np.ndarray
         if alone and values.shape == self._mask_shape and {1} <= set(values.tolist()) <= {0, 1}:
             return values.astype(np.bool_)[None]
@@ -340,7 +401,8 @@ class Schema:
 
     def action_places(self, other: "Schema") -> IntArray | None:
         """Each of one agent's actions' index in `other`, or -1. None if the two agree."""
-        if self.action_space.shape != other.action_space.shape:
+        kinds = [(each.action_space.shape, each.is_continuous) for each in (self, other)]
+        if kinds[0] != kinds[1]:
             raise ValueError(
                 f"the policy's actions are {self.action_space}, but {other.action_space} are needed"
             )

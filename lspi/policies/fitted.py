@@ -209,7 +209,8 @@ class Player(SidePolicy, Predictor):
         do not each observe. `infos` is needed if the env keeps its action masks there.
         """
         schema = self.policy.schema
-        agents = schema.stated_agents or list(observations)
+        is_named = schema.stated_agents or schema.action_columns
+        agents = schema.roles.agents if is_named else list(observations)
         if len(agents) != len(schema.action_counts):
             raise ValueError(f"expected observations for {len(schema.action_counts)} agents")
         if schema.observed == "joined":

@@ -113,13 +113,8 @@ class TransitionLog:
         return None if ragged or len(pieces) < len(self._chunks) else np.concatenate(pieces)
 
     def dataset(self, arrays: dict[str, Any]) -> Dataset:
-        return Dataset(
-            **arrays,
-            observation_space=self.observation_space,
-            action_space=self.action_space,
-            metadata=self.metadata,
-            copy=False,
-        )
+        spaces = {"observation_space": self.observation_space, "action_space": self.action_space}
+        return Dataset.from_saved(arrays | spaces | {"metadata": self.metadata})
 
 
 _streaming: "WeakValueDictionary[int, Recording]" = WeakValueDictionary()

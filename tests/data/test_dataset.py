@@ -28,7 +28,7 @@ GOOD = {
         ({"rewards": ["a", "b", "c"]}, "rewards must be real numbers"),
         ({"observations": [[1], [1, 2], [3]]}, "observations must be numbers"),
         ({"next_observations": np.ones((3, 2))}, "next_observations has shape"),
-        ({"actions": [0, 0.5, 1]}, "actions, row 1: 0.5 .*continuous"),
+        ({"actions": [0, 0.5, 1], "action_space": Discrete(2)}, "actions, row 1: 0.5 .*whole"),
         ({"action_probabilities": [1, 0.5, 0]}, "action_probabilities, row 2"),
         ({"action_space": Discrete(1)}, "actions, row 1"),
         ({"observation_space": Discrete(3)}, "next_observations, row 2"),

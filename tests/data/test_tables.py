@@ -54,7 +54,7 @@ def test_a_time_limit_is_not_an_ending(read, flags, q):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (HEADER + "0,0,1,0,0,0\n\n0,0.5,1,0,0,0", "row 4, column 'action': '0.5' .*continuous"),
+        (HEADER + "0,0,1,0,0,0\n\n0,inf,1,0,0,0", "row 4, column 'action': 'inf' is not a number"),
         (HEADER + "0,0,,0,0,0", "row 2, column 'reward': the cell is empty"),
         (HEADER + "0,0,1,0,0,0\nabc,0,1,0,0,0", "row 3, column 'obs_0': 'abc' is not a number"),
         (HEADER + "0,0,1,0,0,0\n0,1,1,0,0,0\n0,1O,1,0,0,0", "row 4, column 'action'"),

@@ -1,6 +1,5 @@
 """A dataset's fields from a table, with an account of how it was read."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,19 +7,23 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
+from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_choice
 from lspi._utils.threads import workers
-from lspi.data.action_codes import action_layout, are_consecutive, with_gaps_filled
+from lspi.data.action_boxes import ACTION_KINDS
+from lspi.data.action_codes import with_gaps_filled
+from lspi.data.columns import impossible
 from lspi.data.encoding import KINDS, Column, encoded, laid_out
 from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
 from lspi.data.names import plain
 from lspi.data.oddities import Outcomes, SuspectDataWarning
 from lspi.data.reading import Reading
-from lspi.data.schema import Schema, described
+from lspi.data.schema import Schema, agent_names, described
 from lspi.data.spaces import rows_differ
 from lspi.data.tables import ordering
+from lspi.data.tables.action_layouts import are_agents, laid_out_actions
 from lspi.data.tables.files import Dialect, Wanted
 from lspi.data.tables.headings import NAMES, listed, located, required, usual_columns
 from lspi.data.tables.logged_actions import Taken, read_actions
@@ -34,12 +37,13 @@ from lspi.data.tables.observed import (
     placed_within,
     read_observed,
 )
-from lspi.data.tables.sheets import LARGE_TABLE, Sheet
+from lspi.data.tables.sheets import LARGE_TABLE, Sheet, find
 from lspi.data.transitions import Fields
 
 _NUMBERS = ("weights", "action_probabilities", "states", "agent_rewards", "local_rewards")
 _GYMNASIUMS_FLAGS = ["terminated", "truncated"]
 """A table with both, as `to_table` writes, holds an env's actions, which are counted from 0."""
+_AS_ACTION_KIND = {"number": "continuous", "category": "unordered"}
 _GAP = "steps are missing after it"
 
 
@@ -56,6 +60,19 @@ class Request:
     skip_incomplete: bool
     gamma: float | None
     maximisers: Sequence[str] | None
+    action_space: Space[Any] | None
+    agents: bool | None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.action_space, spaces.Box | None):
+            raise TypeError(
+                f"a table's action_space must be a Box, not {self.action_space!r}: list discrete "
+                "actions with action_names="
+            )
+        if self.action_space is not None and self.action_names is not None:
+            raise ValueError("pass action_space for continuous actions or action_names, not both")
+        if not isinstance(self.agents, bool | None):
+            raise TypeError(f"agents must be True or False, not {self.agents!r}")
 
     def is_header(self, names: list[str]) -> bool:
         rewards = listed(self.named["rewards"]) or NAMES["rewards"]
@@ -84,6 +101,19 @@ class _Reader:
         self.is_log = not (self.found["next_observations"] or self.is_one_step)
         self.threads = None if len(sheet.lines) > LARGE_TABLE else 1
         self.unused: dict[str, int] = {}
+        self.action_kinds = self.stated_action_kinds()
+
+    def stated_action_kinds(self) -> dict[str, str]:
+        request, like = self.request, self.request.like
+        usual = like and ("continuous" if like.is_continuous else like.stated_action_kind)
+        usual = usual if request.action_space is None else "continuous"
+        stated = dict.fromkeys(self.parts("actions"), usual) if usual else {}
+        for name, given in request.kinds.items():
+            if column := find(name, self.found["actions"]):
+                kind = _AS_ACTION_KIND.get(given, given)
+                check_choice(f"kinds[{name!r}]", kind, ACTION_KINDS)
+                stated |= dict.fromkeys(self.sheet.parts(column), kind)
+        return stated
 
     def parts(self, field: str) -> list[str]:
         return [part for name in self.found[field] for part in self.sheet.parts(name)]
@@ -102,6 +132,8 @@ class _Reader:
             raise ValueError(f"the observations are {names}, but the next observations {later}")
         stated = {column_named(c.name, names): c.kind for c in self.known_columns or ()}
         for name, kind in self.request.kinds.items():
+            if find(name, self.found["actions"]):
+                continue
             for part in sheet.parts(required(name, [*names, *self.found["observations"]][::-1])):
                 stated[part] = check_choice(f"kinds[{name!r}]", kind, KINDS)
 
@@ -116,12 +148,15 @@ class _Reader:
         names, like = self.parts("actions"), self.request.like
         known: list[Any] = [self.request.action_names] * len(names)
         if like is not None and self.request.action_names is None:
-            known = like.action_labels
+            known = [None] * like.action_size if like.is_continuous else like.action_labels
         if len(known) != len(names):
             raise ValueError(f"like= has {len(known)} action columns, but the table has {names}")
-        taken = [read_actions(self.sheet, *pair) for pair in zip(names, known, strict=True)]
+        taken = [
+            read_actions(self.sheet, name, own, self.action_kinds.get(name))
+            for name, own in zip(names, known, strict=True)
+        ]
         width = len(self.parts("action_masks") or self.parts("next_action_masks"))
-        if any(known):
+        if any(known) or any(own.is_amount for own in taken):
             return taken
         if width not in (0, sum(len(own.labels) for own in taken)):
             # Masks also have columns for actions that were never taken, so the actions are places.
@@ -271,7 +306,7 @@ class _Reader:
             picked = each(lambda pair: _picked(*pair), [(seen, links.rows), (later, links.after)])
             return dict(zip(("observations", "next_observations"), picked, strict=True))
 
-    def optional_fields(self, links: Links, usable: BoolArray) -> Fields:
+    def optional_fields(self, links: Links, usable: BoolArray, space: Space[Any]) -> Fields:
         fields, sheet = {}, self.sheet
         for field in (*_NUMBERS, "action_masks", "next_action_masks"):
             if names := self.parts(field):
@@ -280,8 +315,8 @@ class _Reader:
                 is_bare = len(names) == 1 and field == "states" and plain(names[0]) in NAMES[field]
                 fields[field] = values[:, 0] if is_bare else values
         if (chances := fields.get("action_probabilities")) is not None:
-            wrong = ((chances <= 0) | (chances > 1)).any(axis=1) & usable
-            sheet.refuse(self.parts("action_probabilities")[0], wrong, "is not in (0, 1]")
+            wrong, problem = impossible(chances, space)
+            sheet.refuse(self.parts("action_probabilities")[0], wrong.any(axis=1) & usable, problem)
         picked = {field: values[links.rows] for field, values in fields.items()}
         if self.is_log and (masks := fields.get("action_masks")) is not None:
             unknown = ~usable[links.after] & ~masks[links.after].any(axis=1)
@@ -305,30 +340,34 @@ class _Reader:
                 f"the table is empty of transitions, as each row is left out ({reasons}). If each "
                 "is a decision of its own, pass terminated=True"
             )
-        space, names = action_layout([own.labels for own in taken])
-        first = [own.labels[0] if are_consecutive(own.labels) else 0 for own in taken]
-        actions = np.column_stack([own.places[links.rows] for own in taken]) + first
+        request, named = self.request, dict(zip(self.parts("actions"), taken, strict=True))
+        actions, space, facts = laid_out_actions(
+            self.sheet, named, links.rows, request.action_space, request.like
+        )
         outcomes = Outcomes(actions, rewards[links.rows] * 1.0, links.terminated, links.episodes)
         columns = self.encoding(observed, links, outcomes)
-        fields = self.optional_fields(links, usable) | self.observations(columns, observed, links)
+        fields = self.optional_fields(links, usable, space)
+        fields |= self.observations(columns, observed, links)
         if self.is_log or self.has_episodes or self.found["step"]:
             fields["episode_ids"] = self.episode_ids(links, fields)
-        self.describe()
+        metadata = self.metadata(columns, space) | facts
+        self.describe(Schema(None, None, space, metadata))
         return fields | {
             "actions": actions,
             "rewards": outcomes.rewards,
             "terminated": links.terminated,
             "truncated": links.truncated,
             "action_space": space,
-            "action_space_given": self.request.action_names is not None,
+            "action_space_given": not (request.action_names is request.action_space is None),
             "observation_space": Schema.space_of(columns),
-            "metadata": self.metadata(columns, names),
+            "metadata": metadata,
         }
 
-    def describe(self) -> None:
+    def describe(self, schema: Schema) -> None:
         sheet, found = self.sheet, self.found
         self.reading.describe(sheet.names, found)
-        kinds = dict.fromkeys(("actions", "episode_ids"), "category")
+        action = "category" if schema.action_kind == "unordered" else schema.action_kind
+        kinds = {"actions": action, "episode_ids": "category"}
         kinds |= dict.fromkeys(("rewards", "weights", "action_probabilities"), "number")
         kinds |= dict.fromkeys(("terminated", "truncated", "done"), "flag")
         self.reading.kinds = {name: kind for field, kind in kinds.items() for name in found[field]}
@@ -341,11 +380,20 @@ class _Reader:
         jumps = rows_differ(fields["observations"][1:], fields["next_observations"][:-1])
         return np.append(0, np.cumsum(jumps | (np.diff(links.episodes) != 0)))
 
-    def metadata(self, columns: list[Column], names: list[Any]) -> dict[str, Any]:
+    def metadata(self, columns: list[Column], space: Space[Any]) -> dict[str, Any]:
         request, actors = self.request, self.parts("actions")
-        agents = [re.sub(r"^actions?_", "", plain(name)) for name in actors] * (len(actors) > 1)
         maximisers = [plain(name) for name in listed(request.maximisers)]
-        metadata = described(columns, names, agents, maximisers) | {"reading": self.reading}
+        several = request.agents
+        if several is None and request.like is not None:
+            several = not request.like.is_one_agent
+        has_sides = bool(maximisers or self.found["agent_rewards"] or self.found["local_rewards"])
+        several = are_agents(actors, space, has_sides, several)
+        agents = agent_names(actors) * several
+        metadata = described(columns, None, agents, maximisers) | {"reading": self.reading}
+        if space.shape and not several:
+            metadata["action_columns"] = actors
+        if len(kinds := set(self.action_kinds.values())) == 1 and kinds != {"continuous"}:
+            metadata["action_kind"] = kinds.pop()
         if request.gamma is not None or self.is_one_step:  # Nothing follows such a decision.
             metadata["gamma"] = request.gamma or 0.0
         if self.is_log or any(self.unused.values()):

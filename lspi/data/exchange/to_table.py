@@ -10,17 +10,24 @@ import pyarrow as pa
 from lspi._utils.arrays import Array
 from lspi.data.encoding import Column, Labels
 from lspi.data.names import plain
+from lspi.data.schema import agent_names
 from lspi.data.tables.files import arrow_column, write_table
 from lspi.data.tables.headings import NAMES
 from lspi.data.transitions import Transitions
 
 
-def action_columns(actions: Array, agents: Sequence[Any] | None) -> dict[str, Any]:
-    """`actions` are as the log wrote them."""
+def action_columns(
+    actions: Array, agents: Sequence[Any] | None, parts: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """`actions` are as the log wrote them. `parts` names the columns of one agent's action."""
     if actions.ndim == 1:
         return {"action": arrow_column(actions)}
-    names = agents or range(actions.shape[1])
-    return {f"action_{name}": arrow_column(actions[:, i]) for i, name in enumerate(names)}
+    if parts is not None and list(map(plain, parts)) == ["action"]:
+        return {"action": arrow_column(actions[:, 0])}
+    names = agents or agent_names(parts or ()) or range(actions.shape[1])
+    # The singular would say that the columns are agents'.
+    stem = "actions" if parts and not agents else "action"
+    return {f"{stem}_{name}": arrow_column(actions[:, i]) for i, name in enumerate(names)}
 
 
 def _observed(columns: Sequence[Column], rows: Array) -> dict[str, Any]:
@@ -50,7 +57,9 @@ def to_table(dataset: Transitions, path: str | PathLike[str] | None) -> Any:
         stem, flat = NAMES[field][0], np.reshape(values, (len(values), -1))
         if field == "actions":
             named = schema.named(values, range(flat.shape[1]))
-            table |= action_columns(named if values.ndim < 3 else flat, schema.stated_agents)
+            table |= action_columns(
+                named if values.ndim < 3 else flat, schema.stated_agents, schema.action_columns
+            )
         elif field.endswith("observations") and schema.columns:
             own = _observed(schema.columns, flat)
             table |= {stem.removesuffix("obs") + name: cells for name, cells in own.items()}

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
+from lspi.data.action_boxes import as_written, is_continuous
 from lspi.data.names import folded
 from lspi.data.tables.files import MISSING
 from lspi.data.tables.sheets import Sheet
 from lspi.data.tables.spellings import UNIT_SIGNS
 
 MOST_ACTIONS = 1000
-_MOST_FRACTIONS = 20
+_MOST_CODES = 100
 _NO_ACTION = {folded(text) for text in MISSING} - {"none"}  # To do nothing is often called none.
 _CODE = re.compile(rf"0\d+|\d{{16,}}|.*[{UNIT_SIGNS}].*")
 """Texts that would not come back from a number as they were written."""
@@ -28,27 +29,44 @@ class Taken(NamedTuple):
     """Each row's action among `labels`, or -1."""
     slips: dict[str, BoolArray]
     """The rows of each text that is probably no action at all."""
+    is_amount: bool = False
+    """Whether it belongs in a box: it is continuous, or has too many values to list."""
+    is_continuous: bool = False
 
 
-def read_actions(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
+def _amounts(values: Array, is_continuous: bool) -> Taken:
+    held, places = np.unique(values, return_inverse=True)  # NaN sorts last.
+    labels = held[~np.isnan(held)].tolist()
+    return Taken(labels, np.where(np.isnan(values), -1, places), {}, True, is_continuous)
+
+
+def read_actions(
+    sheet: Sheet, name: str, known: Sequence[Any] | None, stated: str | None = None
+) -> Taken:
+    """`stated` is the column's kind, if the user gave one."""
+    if stated == "continuous":
+        return _amounts(sheet.numbers(name), True)
     count, kind = sheet.count_distinct(name), sheet.kind(name)
     is_typed = not (sheet.is_text_file or sheet.holds_text(name))
     if known is None:
         is_number = kind == "number" and sheet.is_text_file
         is_number = is_number or (is_typed and kind != "time")
-        if is_number and count <= MOST_ACTIONS:
+        if is_number and count <= MOST_ACTIONS and stated != "ordered":
             is_number = not _are_codes(sheet.labels(name).texts)
     else:
         is_number = kind != "category" and all(isinstance(each, Real) for each in known)
     if is_number:
-        return _numbered(sheet, name, known, is_flag=kind == "flag")
+        return _numbered(sheet, name, known, kind == "flag", stated)
+    if stated == "ordered" and known is None:
+        raise ValueError(f"column {name!r} is not numbers: give its order with action_names=")
     _check_count(name, count if known is None else 0)
     return _named(sheet, name, known)
 
 
 def _are_codes(texts: Sequence[str]) -> bool:
     fractions = [text for text in texts if re.fullmatch(r"\d+\.\d*[1-9]0*", text)]
-    are_merged = len(set(map(float, fractions))) < len(fractions)  # Such as 1.1 and 1.10.
+    # Such as 1.1 and 1.10. Among many fractions those are one amount, from two writers.
+    are_merged = len(set(map(float, fractions))) < len(fractions) <= _MOST_CODES
     return are_merged or any(map(_CODE.fullmatch, texts))
 
 
@@ -56,22 +74,27 @@ def _check_count(name: str, count: int) -> None:
     if count > MOST_ACTIONS:
         raise ValueError(
             f"column {name!r} has {count:,} different actions, over the limit of {MOST_ACTIONS:,}: "
-            "group them, or name another column with action="
+            f"if they are amounts pass kinds={{{name!r}: 'ordered'}}, or else group them, or name "
+            "another column with action="
         )
 
 
-def _numbered(sheet: Sheet, name: str, known: Sequence[Any] | None, is_flag: bool) -> Taken:
+def _numbered(
+    sheet: Sheet, name: str, known: Sequence[Any] | None, is_flag: bool, stated: str | None
+) -> Taken:
     values = sheet.numbers(name, ". If it is an action, list them all in action_names=")
     filled = ~np.isnan(values)
     held = np.unique(values[filled])
+    # Whole numbers that never repeat are probably ids.
+    are_amounts = stated == "ordered" if stated else len(held) < filled.sum()
     if known is not None:
         labels = [np.asarray(each).item() for each in known]
+    elif stated is None and is_continuous(held, filled.sum()):
+        return _amounts(values, True)
+    elif len(held) > MOST_ACTIONS and are_amounts:
+        return _amounts(values, False)
     elif (held * 1.0 % 1).any():
-        if len(held) > min(_MOST_FRACTIONS, filled.sum() / 5):
-            problem = "is not a whole number, and continuous actions cannot be learned"
-            advice = ". If there are only a few, list them in action_names="
-            sheet.refuse(name, filled & (values % 1 != 0), problem, advice)
-        labels = [float(str(each)) for each in held]  # A float32's 0.1 stays 0.1.
+        labels = as_written(held)
     else:
         labels = list(map(bool if is_flag else int, held))
     _check_count(name, len(labels) if known is None else 0)
