@@ -121,4 +121,6 @@ def fit_regressors(
     reach = reach_of(tally, gamma, uses_stand_ins, bool(origin))
     report = fitted_iteration(step, reach, max_iterations, tol, observe)
     kept: Any = models[0 if report.status == "diverged" else 1]
+    for action, learner in learners.items() if report.status != "diverged" else ():
+        kept[action] = learner.finished(kept[action], len(groups[action]) / len(data))
     return RegressorQ(schema, standardiser, kept, support), report

@@ -13,6 +13,8 @@ from lspi.solvers.forests import Forest, leaf_sums, mean_of_leaves
 from lspi.values.scores import NetworkScores
 
 _LEAST_DRAWS = 1000
+_MOST_SPLITS = 180_000
+"""In all of an agent's trees. Each takes 9¼ bytes of a file, or 13¼ if its value is not rounded."""
 
 
 def _weight_argument(estimator: Any) -> str | None:
@@ -72,6 +74,10 @@ class Refitted:
         self.model = self._fit(deepcopy(self._estimator), targets)
         return np.ravel(self.model.predict(self._queries))
 
+    def finished(self, model: Any, share: float) -> Any:
+        """Its last model, as it is to be kept. It has that share of the data's rows."""
+        return model
+
 
 class Trees(Refitted):
     """Grown again only at iterations 1, 2, 4, 8 and 16. Otherwise just the leaves change.
@@ -89,6 +95,11 @@ class Trees(Refitted):
         self.model = copy(self.model)
         self.model.values = values
         return mean_of_leaves(self._queried, values)
+
+    def finished(self, model: Forest, share: float) -> Forest:
+        if model.splits.sum() <= share * _MOST_SPLITS / 2:
+            return model
+        return model.pruned(self._mass, int(share * _MOST_SPLITS))
 
 
 class Network(Refitted):

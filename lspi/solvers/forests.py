@@ -1,11 +1,12 @@
 """A forest's partitions, apart from the values in its leaves."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from lspi._utils.arrays import Array, FloatArray, IntArray, floats, integers
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, integers
 from lspi._utils.compiled import kernel
 from lspi._utils.threads import interruptible
 from lspi.storage.registry import saved_type
@@ -48,16 +49,63 @@ def mean_of_leaves(leaves: Array, values: FloatArray) -> FloatArray:
     return means / len(leaves)
 
 
+@kernel
+def _worths(children: IntArray, values: FloatArray, mass: FloatArray) -> FloatArray:
+    """The most squared error that any split at or below each node saves.
+
+    It also fills in the inner nodes' `values` and `mass`.
+    """
+    worths = np.zeros(len(values))
+    for node in range(len(values) - 1, -1, -1):
+        left, right = children[node]
+        if left != node:
+            mass[node] = mass[left] + mass[right]
+            share, step = mass[right] / mass[node], values[right] - values[left]
+            values[node] = values[left] + share * step
+            worths[node] = max(mass[left] * share * step**2, worths[left], worths[right])
+    return worths
+
+
+@kernel
+def _linked(splits: BoolArray, children: IntArray) -> IntArray:
+    """Fills in the children of nodes that come depth first, and gives the roots."""
+    roots, waiting, trees, depth = (
+        np.empty_like(children[:, 0]),
+        np.empty_like(children[:, 0]),
+        0,
+        0,
+    )
+    for node in range(len(splits)):
+        children[node] = node + splits[node]
+        if node == 0 or not splits[node - 1]:
+            if depth:
+                depth -= 1
+                children[waiting[depth], 1] = node
+            else:
+                roots[trees] = node
+                trees += 1
+        if splits[node]:
+            waiting[depth] = node
+            depth += 1
+    return roots[: 0 if depth else trees].copy()
+
+
+def _narrowed(values: FloatArray) -> Array:
+    return narrow if np.array_equal(narrow := values.astype(np.float32), values) else values
+
+
 @saved_type
 @dataclass(eq=False)
 class Forest:
-    """All trees' nodes, end to end. A leaf is its own child on both sides."""
+    """All trees' nodes, end to end and depth first. A leaf is its own child on both sides."""
 
     roots: Any
     children: Any
     columns: Any
     cuts: Any
     values: Any
+    origin: float = 0.0
+    """It is added to the values, so that float32 holds their differences well."""
 
     def __post_init__(self) -> None:
         self.roots, self.columns = integers("roots", self.roots), integers("columns", self.columns)
@@ -95,4 +143,62 @@ class Forest:
         return interruptible(work, _leaves, points.astype(np.float32), *trees)
 
     def predict(self, points: FloatArray) -> FloatArray:
-        return mean_of_leaves(self.leaves(points), self.values)
+        return self.origin + mean_of_leaves(self.leaves(points), self.values)
+
+    @property
+    def splits(self) -> BoolArray:
+        return self.children[:, 0] != np.arange(len(self.cuts))
+
+    @property
+    def narrow_cuts(self) -> Array:
+        """Rounded down to float32, which sends every float32 the same way."""
+        cuts = self.cuts.astype(np.float32)
+        return np.where(cuts > self.cuts, np.nextafter(cuts, np.float32(-np.inf)), cuts)
+
+    @classmethod
+    def _of_parts(
+        cls, splits: BoolArray, columns: Array, cuts: Array, values: Array, origin: float
+    ) -> Self:
+        """`columns` and `cuts` are those of the splits, and `values` those of the leaves."""
+        children, (own_cuts, own_values) = (
+            np.empty((len(splits), 2), np.int64),
+            np.zeros((2, len(splits))),
+        )
+        own_columns = np.zeros(len(splits), np.int64)
+        own_columns[splits], own_cuts[splits], own_values[~splits] = columns, cuts, values
+        return cls(_linked(splits, children), children, own_columns, own_cuts, own_values, origin)
+
+    def pruned(self, mass: FloatArray, most_splits: int) -> Self:
+        """With only the splits that save the most error. `mass` is the data's in each leaf."""
+        values = self.values.copy()
+        worths = _worths(self.children, values, mass.copy())
+        least = (
+            np.partition(worths, -most_splits - 1)[-most_splits - 1]
+            if len(worths) > most_splits
+            else 0
+        )
+        splits, kept = worths > least, np.zeros(len(worths), np.bool_)
+        kept[self.roots] = kept[self.children[splits]] = True
+        values = values[kept & ~splits]
+        origin = float(np.median(values))
+        parts = self.columns[splits], self.narrow_cuts[splits], (values - origin).astype(np.float32)
+        return self._of_parts(splits[kept], *parts, self.origin + origin)
+
+    def to_saved(self) -> dict[str, Any]:
+        splits = self.splits
+        return {
+            "nodes": len(splits),
+            "splits": np.packbits(splits),
+            "columns": self.columns[splits].astype(np.min_scalar_type(self._dimensions)),
+            "cuts": self.narrow_cuts[splits],
+            "values": _narrowed(self.values[~splits]),
+            "origin": self.origin,
+        }
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        if "children" in saved:  # Earlier files spell out every node.
+            return cls(**saved)
+        splits = np.unpackbits(saved["splits"])[: saved["nodes"]].astype(np.bool_)
+        parts = saved["columns"], saved["cuts"], saved["values"]
+        return cls._of_parts(splits, *parts, float(saved["origin"]))
