@@ -126,8 +126,8 @@ class Repeated(pettingzoo.ParallelEnv):
     possible_agents = ("row", "column")
     render_mode = None
 
-    def __init__(self, payoffs, bonus=0.0, leaves=False):
-        self.payoffs, self.bonus, self.leaves = np.array(payoffs, float), bonus, leaves
+    def __init__(self, payoffs, bonus=0.0):
+        self.payoffs, self.bonus = np.array(payoffs, float), bonus
 
     def action_space(self, agent):
         return spaces.Discrete(self.payoffs.shape[agent == "column"])
@@ -156,7 +156,7 @@ class Repeated(pettingzoo.ParallelEnv):
         return (
             self._observations(),
             {"row": paid, "column": self.bonus - paid},
-            {"row": self.leaves, "column": False},
+            dict.fromkeys(everyone, False),
             dict.fromkeys(everyone, not self.agents),
             {agent: {} for agent in everyone},
         )

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space, spaces
 
-from lspi._utils.arrays import Array, BoolArray, IntArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, refuse_rows
 from lspi._utils.checks import check_choice
 from lspi.data.spaces import choices
 
@@ -37,16 +37,25 @@ def checked_maximisers(maximisers: str | Sequence[Any], agents: Sequence[Any]) -
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """Joint actions have a column for each agent. Their masks lie side by side in that order."""
+    """Joint actions have a column for each agent. Their masks lie side by side in that order.
+
+    Agents that take `turns` share one action column and one mask instead, and an observation's
+    first number says whose move it is.
+    """
 
     agents: list[Any]
     maximisers: list[Any]
     action_space: Space[Any]
+    turns: bool = False
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any], action_space: Space[Any], opposed: bool) -> Self:
         """Unnamed agents are numbered. Unless told, all maximise, or if `opposed` the first."""
         columns = len(choices(action_space)[1])
+        if turns := bool(metadata.get("turns")):
+            if action_space.shape:
+                raise ValueError("agents that take turns share one column of actions")
+            columns = len(metadata.get("agents") or range(2))
         agents = list(metadata.get("agents") or range(columns))
         if len(agents) != columns:
             raise ValueError(f"metadata names {len(agents)} agents, for {columns} action columns")
@@ -57,7 +66,7 @@ class Roles:
                 "say which agents maximise: pass maximisers, or set it in the metadata"
             )
         maximisers = metadata.get("maximisers") or (agents[:1] if opposed else agents)
-        return cls(agents, checked_maximisers(maximisers, agents), action_space)
+        return cls(agents, checked_maximisers(maximisers, agents), action_space, turns)
 
     @property
     def is_game(self) -> bool:
@@ -69,7 +78,7 @@ class Roles:
         maximises = np.array([agent in chosen for agent in self.agents])
         sizes = choices(self.action_space)[1]
         return {
-            side: (np.flatnonzero(own), np.flatnonzero(np.repeat(own, sizes)))
+            side: (np.flatnonzero(own), np.flatnonzero(np.repeat(self.turns or own, sizes)))
             for side, own in zip(SIDES, (maximises, ~maximises), strict=True)
         }
 
@@ -77,6 +86,19 @@ class Roles:
     def first_side(self) -> str:
         """The side of the first agent."""
         return SIDES[self.agents[0] not in self.maximisers]
+
+    @cached_property
+    def signs(self) -> FloatArray:
+        """For each agent, 1 if it maximises and -1 if it minimises."""
+        return np.array([1.0 if agent in self.maximisers else -1.0 for agent in self.agents])
+
+    def movers(self, observations: Array) -> IntArray:
+        """Whose turn it is in each observation of a batch, by the agent's number."""
+        numbers = observations.reshape(len(observations), -1)[:, 0]
+        wrong = (numbers < 0) | (numbers >= len(self.agents)) | (numbers % 1 != 0)
+        fault = f"does not begin with the mover's number, from 0 to {len(self.agents) - 1}"
+        refuse_rows("observation", wrong, numbers, fault)
+        return numbers.astype(np.int64)
 
     def columns(self, side: str) -> IntArray:
         columns = self._columns[check_choice("side", side, SIDES)][0]
@@ -92,6 +114,8 @@ class Roles:
 
     def space(self, side: str) -> Space[Any]:
         """That side's actions: Discrete for a lone player, MultiDiscrete for a team."""
+        if self.turns:
+            return self.action_space
         first, sizes = (values[self.columns(side)] for values in choices(self.action_space))
         if len(sizes) == 1:
             return spaces.Discrete(sizes[0], start=first[0])

@@ -31,7 +31,7 @@ from lspi.data.spaces import (
 from lspi.data.tables.suffixes import is_table_file
 from lspi.storage.registry import saved_type
 
-AGENT_KEYS = ("agents", "maximisers")
+AGENT_KEYS = ("agents", "maximisers", "turns")
 COLUMN_KEYS = ("observation_columns", "observation_encoding")
 ACTION_KEYS = ("action_names", "action_levels", "action_columns", "action_kind")
 """The keys of `metadata` without which the arrays would mean something else."""
@@ -112,7 +112,7 @@ class Schema:
     def is_one_agent(self) -> bool:
         """Several columns are one agent's action, unless they are many or agents are named."""
         if not isinstance(self.action_space, spaces.MultiDiscrete):
-            return not (self.is_continuous and self.stated_agents)
+            return not (self.takes_turns or (self.is_continuous and self.stated_agents))
         is_few = self.action_size <= MOST_ACTION_COLUMNS or self.action_columns is not None
         return is_few and not (self.stated_agents or self.stated_maximisers)
 
@@ -188,6 +188,11 @@ class Schema:
         """What each of several agents sees: the "shared" state, a part of the "joined"
         observation, or something other than the "state" that was recorded."""
         return self.metadata.get("observed", "shared")
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether each row is one agent's move. `roles.movers` then tells whose."""
+        return bool(self.metadata.get("turns"))
 
     @property
     def stated_agents(self) -> list[Any] | None:

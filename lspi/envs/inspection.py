@@ -17,6 +17,7 @@ EnvLike: TypeAlias = (
     | gym.Env[Any, Any]
     | gym.vector.VectorEnv[Any, Any, Any]
     | pettingzoo.ParallelEnv
+    | pettingzoo.AECEnv
     | Simulator
 )
 """An id, an env of any kind, or a simulator."""
@@ -32,7 +33,7 @@ _NOT_RULES = ("render_mode", "num_envs", "vectorization_mode", "vector_kwargs", 
 
 
 def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
-    """From either registry."""
+    """From Gymnasium's registry or PettingZoo's."""
     if env_id in pettingzoo.parallel_registry:
         try:
             return pettingzoo.make("parallel", env_id, **{"max_cycles": max_episode_steps} | kwargs)
@@ -40,6 +41,8 @@ def make(env_id: str, max_episode_steps: int | None = None, **kwargs: Any) -> An
             if "max_cycles" not in str(error) or max_episode_steps is None:
                 raise
             return pettingzoo.make("parallel", env_id, **kwargs)
+    if env_id in pettingzoo.aec_registry:
+        return pettingzoo.make("aec", env_id, **kwargs)
     return gym.make(env_id, max_episode_steps=max_episode_steps, **kwargs)
 
 
@@ -52,7 +55,8 @@ def recorded_env(metadata: dict[str, Any]) -> Any:
 
 
 def is_registered(env_id: str) -> bool:
-    return env_id in gym.registry or env_id in pettingzoo.parallel_registry
+    registries = gym.registry, pettingzoo.parallel_registry, pettingzoo.aec_registry
+    return any(env_id in registry for registry in registries)
 
 
 def wrappers_of(env: Any) -> Iterator[Any]:

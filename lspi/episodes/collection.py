@@ -14,9 +14,9 @@ from lspi.envs.inspection import EnvLike
 from lspi.episodes.matches import fitted_maximisers
 from lspi.episodes.opening import Seating, open_source
 from lspi.episodes.source import Request
-from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.adapters import PolicyLike
 from lspi.policies.sb3 import has_memory
-from lspi.policies.sides import Match
+from lspi.policies.sides import match, whole_policy
 from lspi.policies.uniform import Exploring
 
 
@@ -38,7 +38,7 @@ def collect(
     Parameters
     ----------
     env
-        An id, a Gymnasium env or vector env, a PettingZoo parallel env, or a `Simulator`.
+        An id, a Gymnasium env or vector env, a PettingZoo parallel or AEC env, or a `Simulator`.
     episodes
         How many episodes to play.
     steps
@@ -73,8 +73,8 @@ def collect(
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
         if isinstance(policy, Mapping):
-            policy = Match({**dict.fromkeys(SIDES), **policy}, source.schema.opposed())
-        actor = as_policy(policy, source.schema)
+            policy = match({**dict.fromkeys(SIDES), **policy}, source.schema.opposed())
+        actor = whole_policy(policy, source.schema)
         if check_number("epsilon", epsilon, 0, 1):
             actor = Exploring(actor, source.action_space, epsilon)
         data = source.dataset(Request(actor, most_episodes, most_steps, seed, options, advance))

@@ -14,9 +14,10 @@ from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
 from lspi.envs.inspection import describe, step_limit
 from lspi.episodes.source import ENDLESS, Outcome, Request, Source, refuse_endless
-from lspi.wrappers.joint import JointView
+from lspi.wrappers.joint import view_of
+from lspi.wrappers.joint_log import reward_function_of
 from lspi.wrappers.log import flat_mask
-from lspi.wrappers.parallel_recorder import ParallelRecorder, reward_function_of
+from lspi.wrappers.parallel_recorder import ParallelRecorder
 from lspi.wrappers.recorder import Recorder, mask_method
 from lspi.wrappers.vector_recorder import (
     EpisodeCounter,
@@ -129,11 +130,11 @@ class ParallelSource(LiveSource):
     """`is_guess` says that nobody stated `maximisers`, which is safe only in a zero-sum game."""
 
     def __init__(self, env: Any, limit: int | None, maximisers: Any, is_guess: bool) -> None:
-        self._view = view = JointView(env, maximisers)
+        self._view = view = view_of(env, maximisers)
         self._is_guess, self._sums = is_guess, {0.0}
         self._reward = reward_function_of(env)
         self.observation_space, self.action_space = view.observation_space, view.action_space
-        self.metadata = describe(env) | {"agents": view.agents, "maximisers": view.maximisers}
+        self.metadata = describe(env) | view.facts | {"maximisers": view.maximisers}
         self.env, self.recorder = env, partial(ParallelRecorder, maximisers=view.maximisers)
         self._own_limit, self._limit = limit, limit or step_limit(env)
 
@@ -143,7 +144,7 @@ class ParallelSource(LiveSource):
         while episode < request.episodes and steps < request.steps:
             seed = None if episode else request.seed
             observations, infos = env.reset(seed=seed, options=request.options)
-            view.require_everyone()
+            view.begin()
             request.policy.begin(_ONE_START)
             age, ended = 0, False
             while not ended and steps < request.steps:

@@ -8,11 +8,10 @@ from lspi._utils.checks import check_choice
 from lspi.data.roles import SIDES, other_side
 from lspi.episodes.opening import Seating, open_source
 from lspi.episodes.source import Source
-from lspi.policies.adapters import as_policy
 from lspi.policies.base import Policy
 from lspi.policies.fitted import FittedPolicy, Player
 from lspi.policies.sb3 import has_memory
-from lspi.policies.sides import Match
+from lspi.policies.sides import match, whole_policy
 
 
 def _known_maximisers(player: Any) -> list[Any] | None:
@@ -50,8 +49,8 @@ def open_match(
         if is_game and opponent is None:
             raise ValueError("a game needs an opponent: pass an agent, a policy or 'uniform'")
         if is_game:
-            yield source, Match({side: agent, other_side(side): opponent}, schema)
+            yield source, match({side: agent, other_side(side): opponent}, schema)
         elif opponent is not None or side != "max":
             raise ValueError("this env has one side only, so it takes no opponent and no side")
         else:
-            yield source, as_policy(agent, schema)
+            yield source, whole_policy(agent, schema)

@@ -10,6 +10,7 @@ from pettingzoo import ParallelEnv
 from lspi._utils.checks import check_int
 from lspi.data.roles import checked_maximisers
 from lspi.envs.inspection import describe, make, simulator_of, step_limit
+from lspi.envs.rounds import as_parallel
 from lspi.episodes.live import ParallelSource, SingleSource, VectorSource
 from lspi.episodes.simulated import SimulatedSource
 from lspi.episodes.source import Source
@@ -55,10 +56,10 @@ def open_source(
 
 
 def _source(env: Any, limit: int | None, live: bool, seating: Seating) -> Source:
-    simulator = simulator_of(env)
+    simulator, env = simulator_of(env), as_parallel(env)
     if seating.given is not None:
         if not isinstance(env, ParallelEnv):
-            raise ValueError("maximisers is for a PettingZoo parallel env")
+            raise ValueError("maximisers is for an env of several agents")
         given = checked_maximisers(seating.given, env.possible_agents)
         live = live or given != describe(env).get("maximisers")
     if simulator is not None and not live and getattr(env, "render_mode", None) != "human":
@@ -70,6 +71,6 @@ def _source(env: Any, limit: int | None, live: bool, seating: Seating) -> Source
     if isinstance(env, ParallelEnv):
         return ParallelSource(env, limit, *seating.maximisers(env))
     raise TypeError(
-        "env must be an id, a Gymnasium env or vector env, a PettingZoo parallel env or an "
+        "env must be an id, a Gymnasium env or vector env, a PettingZoo env or an "
         f"lspi.Simulator, not {type(env).__name__}"
     )

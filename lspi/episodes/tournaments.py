@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from lspi._utils.docstrings import documented_like
 from lspi.envs.inspection import EnvLike
@@ -74,7 +74,7 @@ def tournament(
     if not named:
         raise ValueError("a tournament needs at least one player")
     named = {name: "uniform" if player is None else player for name, player in named.items()}
-    if maximisers is None and isinstance(env, ParallelEnv):  # Every match has the same seats.
+    if maximisers is None and isinstance(env, ParallelEnv | AECEnv):  # All have the same seats.
         maximisers = Seating(None, fitted_maximisers(named.values())).maximisers(env)[0]
     match = partial(
         evaluate, env=env, episodes=episodes, seed=seed, options=options, gamma=gamma,

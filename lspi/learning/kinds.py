@@ -11,15 +11,16 @@ from lspi.data.schema import Schema
 from lspi.data.spaces import is_discrete
 from lspi.policies.selectors import Greedy, Minimax, Selector
 from lspi.policies.team_selectors import TeamGreedy, TeamMinimax
+from lspi.policies.turns import Alternating
 
 
 def suitable_agent(schema: Schema) -> str:
     """The name of the LSPI for such data. Agents whose sides are not stated are a team."""
-    if not isinstance(schema.action_space, spaces.MultiDiscrete):
+    if not (isinstance(schema.action_space, spaces.MultiDiscrete) or schema.takes_turns):
         return "LSPI"
     if not schema.is_game:
         return "TeamLSPI"
-    return "MinimaxLSPI" if len(schema.action_counts) == 2 else "TeamMinimaxLSPI"
+    return "MinimaxLSPI" if len(schema.roles.agents) == 2 else "TeamMinimaxLSPI"
 
 
 def discrete_schema(dataset: Dataset) -> Schema:
@@ -39,10 +40,13 @@ def _refusal(user: object, wanted: str, schema: Schema) -> ValueError:
     if advice == "TeamLSPI" and not schema.stated_maximisers:
         advice += " if they are a team, or MinimaxLSPI or TeamMinimaxLSPI if they are opposed"
     found = f"{len(schema.action_counts)} agents" if schema.action_space.shape else "one agent"
+    found = "agents that take turns" if schema.takes_turns else found
     return ValueError(f"{name} is for {wanted}, and this data is of {found}: use {advice}")
 
 
 def require_one_agent(user: object, schema: Schema) -> Schema:
+    if schema.takes_turns:
+        raise _refusal(user, "one agent", schema)
     if not isinstance(schema.action_space, spaces.Discrete):
         raise _refusal(user, "one action column", schema)
     return schema
@@ -51,8 +55,18 @@ def require_one_agent(user: object, schema: Schema) -> Schema:
 def schema_for(user: object, dataset: Dataset, selector: type[Selector] = Greedy) -> Schema:
     """The data's schema, if it is of the agents that `selector` chooses for."""
     schema = discrete_schema(dataset)
+    if schema.takes_turns and selector is Alternating:
+        return schema
+    if schema.takes_turns and selector is not Greedy:
+        raise _refusal(user, "agents that act at once", schema)
+    return sided_schema(user, dataset, selector)
+
+
+def sided_schema(user: object, dataset: Dataset, selector: type[Selector]) -> Schema:
+    """The same, whether the agents act at once or in turn."""
+    schema = discrete_schema(dataset)
     if selector in (Minimax, TeamMinimax):
-        players, teams = len(schema.action_counts), selector is TeamMinimax
+        players, teams = len(schema.roles.agents), selector is TeamMinimax
         if players < 2 or (players > 2 and not teams):
             wanted = "two opposed teams" if teams else "two action columns of opposed players"
             raise _refusal(user, wanted, schema)
@@ -61,7 +75,7 @@ def schema_for(user: object, dataset: Dataset, selector: type[Selector] = Greedy
         )
     elif selector is not TeamGreedy:
         require_one_agent(user, schema)
-    elif not isinstance(schema.action_space, spaces.MultiDiscrete):
+    elif suitable_agent(schema) == "LSPI":
         raise _refusal(user, "a team", schema)
     elif schema.is_game:
         raise _refusal(user, "a team without opposed sides", schema)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.seeds import stream
+from lspi.data.positions import blank, pieced_together
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.envs.masks import joint_mask
@@ -213,16 +214,25 @@ class Player(SidePolicy, Predictor):
         agents = schema.roles.agents if is_named else list(observations)
         if len(agents) != len(schema.action_counts):
             raise ValueError(f"expected observations for {len(schema.action_counts)} agents")
+        absent = [agent for agent in agents if agent not in observations]
         if schema.observed == "joined":
-            seen = tuple(observations[agent] for agent in agents)
+            own: Any = schema.observation_space
+            seen: Any = tuple(
+                blank(own[i]) if agent in absent else observations[agent]
+                for i, agent in enumerate(agents)
+            )
         elif global_state is not None:
             seen = global_state
         elif schema.observed == "shared" and observations:
             seen = next(observations[agent] for agent in agents if agent in observations)
-        else:
+        elif absent or (seen := pieced_together(schema, observations)) is None:
             raise ValueError(
                 "this agent learned from the env's state: pass global_state=env.state()"
             )
-        mask = joint_mask(agents, schema.action_counts.tolist(), observations, infos or {})
+        # Missing agents have left, unless none ever does, or the caller holds only one side's.
+        own_side = [agents[column] for column in self._columns]
+        if not schema.has_masks or set(observations) in (set(), set(own_side)):
+            absent = absent if schema.observed == "joined" else []
+        mask = joint_mask(agents, schema.action_counts.tolist(), observations, infos or {}, absent)
         actions = np.ravel(self._predict(seen, mask, False)).tolist()
-        return {agents[c]: action for c, action in zip(self._columns, actions, strict=True)}
+        return {a: action for a, action in zip(own_side, actions, strict=True) if a not in absent}

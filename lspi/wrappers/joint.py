@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import Space, spaces
 from pettingzoo import ParallelEnv
 
 from lspi._utils.arrays import BoolArray
+from lspi.data.positions import Positions, blank
 from lspi.data.roles import checked_maximisers
 from lspi.envs.inspection import wrappers_of
-from lspi.envs.masks import joint_mask
+from lspi.envs.masks import joint_mask, mask_of
+from lspi.envs.rounds import Inside, Rounds
 
 
 def _state_giver(env: Any) -> Any:
@@ -19,7 +21,8 @@ def _state_giver(env: Any) -> Any:
     for layer in (*wrappers_of(env), env.unwrapped):
         # PettingZoo's own only pass the call on, or raise.
         method = getattr(layer, "state", None)
-        if callable(method) and not method.__module__.startswith("pettingzoo.utils"):
+        is_own = callable(method) and not method.__module__.startswith("pettingzoo.utils")
+        if is_own and not isinstance(layer, Inside):
             return layer if _gives_state(env) else None
     return None
 
@@ -58,6 +61,10 @@ def stated_maximisers(env: Any) -> Any:
 class JointView:
     """The observation is `env.state()` or, if there is none, the tuple of all agents' own."""
 
+    observation_space: Space[Any] | None
+    action_space: Space[Any]
+    has_state = False
+
     def __init__(self, env: Any, maximisers: str | Sequence[Any] | None = None) -> None:
         if not isinstance(env, ParallelEnv):
             raise TypeError(f"expected a PettingZoo parallel env, not {type(env).__name__}")
@@ -65,51 +72,133 @@ class JointView:
         self.agents = agents = list(env.possible_agents)
         stated = stated_maximisers(env) if maximisers is None else maximisers
         self.maximisers = None if stated is None else checked_maximisers(stated, agents)
+        self._own: list[Any] = [env.action_space(agent) for agent in agents]
+        discrete = all(isinstance(space, spaces.Discrete) for space in self._own)
+        self._sizes = [int(space.n) for space in self._own] if discrete else None
+        self._absent: set[Any] = set()
+        self._gone: set[Any] = set()
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        env, own = self.env, self._own
         self.has_state = (giver := _state_giver(env)) is not None
-        self.observation_space: Space[Any] | None = (
+        self.observation_space = (
             _state_space(env, giver)
             if self.has_state
-            else spaces.Tuple([env.observation_space(agent) for agent in agents])
+            else spaces.Tuple([env.observation_space(agent) for agent in self.agents])
         )
-        own: list[Any] = [env.action_space(agent) for agent in agents]
-        discrete = all(isinstance(space, spaces.Discrete) for space in own)
-        self._sizes = [int(space.n) for space in own] if discrete else None
-        self.action_space: Space[Any] = (
+        self.action_space = (
             spaces.MultiDiscrete([s.n for s in own], start=[s.start for s in own])
-            if discrete
+            if self._sizes
             else spaces.Tuple(own)
         )
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """For a dataset's metadata. A recorder sees for itself whether a state is "shared"."""
+        return {"agents": self.agents, "observed": "shared" if self.has_state else "joined"}
+
+    def begin(self) -> None:
+        """Call it after each reset."""
+        self._gone, self._absent = set(), set(self.agents).difference(self.env.agents)
+
     def observation(self, observations: Mapping[Any, Any]) -> Any:
-        return self.env.state() if self.has_state else tuple(observations[a] for a in self.agents)
+        if self.has_state:
+            return self.env.state()
+        return tuple(
+            blank(self.env.observation_space(agent))
+            if agent in self._absent or agent not in observations
+            else observations[agent]
+            for agent in self.agents
+        )
 
     def mask(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> BoolArray | None:
-        return joint_mask(self.agents, self._sizes, observations, infos) if self._sizes else None
+        if not self._sizes:
+            return None
+        return joint_mask(self.agents, self._sizes, observations, infos, self._absent)
+
+    def present(self, actions: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {agent: action for agent, action in actions.items() if agent not in self._absent}
 
     def actions(self, joint: Any) -> dict[Any, Any]:
         each = joint.tolist() if isinstance(joint, np.ndarray) else joint
-        return dict(zip(self.agents, each, strict=True))
+        actions = dict(zip(self.agents, each, strict=True))
+        return self.present(actions) if self._absent else actions
+
+    def joint(self, actions: Mapping[Any, Any], strict: bool = True) -> Any:
+        """The inverse of `actions`, as a dataset stores it. Unless `strict`, any agent may idle."""
+        if self._absent or len(actions) < len(self.agents):
+            idle = {a: blank(space) for a, space in zip(self.agents, self._own, strict=True)}
+            idle = {a: each for a, each in idle.items() if a in self._absent or not strict}
+            actions = idle | self.present(actions)
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise ValueError(f"actions has no entry for {missing}")
+        joint = tuple(actions[agent] for agent in self.agents)
+        if not self._sizes:
+            return spaces.flatten(self.action_space, joint)
+        return joint if set(map(type, joint)) == {int} else np.hstack(joint)
 
     def reward(self, rewards: Mapping[Any, Any], agents: Sequence[Any]) -> float:
-        return sum(float(rewards[agent]) for agent in agents) / len(agents)
-
-    def require_everyone(self) -> None:
-        if len(self.env.agents) != len(self.agents):
-            raise ValueError(
-                f"only {self.env.agents} of {self.agents} are in play. A joint action needs the "
-                "same agents throughout an episode: wrap the env so that absent agents idle"
-            )
+        return sum(float(rewards.get(agent, 0)) for agent in agents) / len(agents)
 
     def ending(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Any:
-        """Whether the episode terminated, and whether it was truncated."""
-        done = [bool(terminations[agent] or truncations[agent]) for agent in self.agents]
-        if any(done) and not all(done):
-            left = [agent for agent, over in zip(self.agents, done, strict=True) if over]
+        """Whether the episode terminated, and whether it was truncated, with its last agents.
+
+        Call it after each step: it also notes who has left.
+        """
+        done = {a for a in terminations if terminations[a] or truncations.get(a)}
+        if not (done or self._absent):
+            return False, False
+        staying = set(self.env.agents) - done - self._gone
+        last = done - self._absent
+        # An env that strikes off its leavers may let them come back.
+        self._gone |= done.intersection(self.env.agents)
+        self._absent = set(self.agents) - staying if staying else self._absent
+        if staying:
+            return False, False
+        terminated = bool(last) and all(terminations[agent] for agent in last)
+        return terminated, not last or any(truncations.get(agent) for agent in last)
+
+
+class TurnView(JointView):
+    """The observation is the mover's number and then its own, and the action is the mover's."""
+
+    def _lay_out(self) -> None:
+        if not self._sizes or len({int(space.start) for space in self._own}) > 1:
             raise ValueError(
-                f"{left} left in mid-episode. A joint action needs the same agents throughout an "
-                "episode: wrap the env so that absent agents idle"
+                "in a turn-based env every agent's actions must be Discrete, from the same start, "
+                f"not {self._own}"
             )
-        return (
-            all(terminations[agent] for agent in self.agents),
-            any(truncations[agent] for agent in self.agents),
-        )
+        self._positions = Positions([self.env.observation_space(agent) for agent in self.agents])
+        self._most = max(self._sizes)
+        self.observation_space = None
+        self.action_space = spaces.Discrete(self._most, start=self._own[0].start)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"agents": self.agents, "turns": True, "agent_spaces": self._positions.spaces}
+
+    def observation(self, observations: Mapping[Any, Any]) -> Any:
+        ((self._mover, own),) = observations.items()
+        return self._positions.row(self.agents.index(self._mover), own)
+
+    def mask(self, observations: Mapping[Any, Any], infos: Mapping[Any, Any]) -> BoolArray | None:
+        ((mover, own),) = observations.items()
+        size = cast(list[int], self._sizes)[self.agents.index(mover)]
+        if (given := mask_of(own, infos.get(mover))) is None and size == self._most:
+            return None
+        mask = np.zeros(self._most, np.bool_)
+        mask[:size] = True if given is None else given
+        return mask
+
+    def actions(self, joint: Any) -> dict[Any, Any]:
+        return {self._mover: int(joint)}
+
+    def joint(self, actions: Mapping[Any, Any], strict: bool = True) -> Any:
+        (action,) = actions.values()
+        return np.asarray(action).item()
+
+
+def view_of(env: Any, maximisers: str | Sequence[Any] | None = None) -> JointView:
+    turns = any(isinstance(each, Rounds) and each.takes_turns for each in wrappers_of(env))
+    return (TurnView if turns else JointView)(env, maximisers)

@@ -114,7 +114,7 @@ class _SideEnv(gym.Env[Any, Any]):
         # Another seed for the env, whose draws would otherwise be the opponent's.
         inner_seed = None if seed is None else int(self.np_random.integers(2**31))
         observations, infos = self.parallel_env.reset(seed=inner_seed, options=options)
-        self._view.require_everyone()
+        self._view.begin()
         if self._opponent is not None:
             self._opponent.begin(np.ones(1, np.bool_))
         return self._look(observations, infos)
@@ -128,7 +128,9 @@ class _SideEnv(gym.Env[Any, Any]):
         if self._opponent is not None:
             reply = np.ravel(self._opponent.choose_one(*self._seen, self.np_random)).tolist()
             actions.update(zip(self._roles.names(self._opponent.side), reply, strict=True))
-        observations, rewards, terminations, truncations, infos = self.parallel_env.step(actions)
+        observations, rewards, terminations, truncations, infos = self.parallel_env.step(
+            self._view.present(actions)
+        )
         terminated, truncated = self._view.ending(terminations, truncations)
         observation, info = self._look(observations, infos)
         return observation, self._view.reward(rewards, own), terminated, truncated, info

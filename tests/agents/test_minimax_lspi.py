@@ -145,8 +145,6 @@ def test_data_of_the_wrong_kind_is_refused():
         LSPI(gamma=0.9).fit(lspi.collect(Repeated(SKEWED), episodes=3, seed=0))
     with pytest.raises(ValueError, match="two action columns"):
         MinimaxLSPI().fit(lspi.collect("LSPI/ChainWalk-v0", steps=9))
-    with pytest.raises(ValueError, match="left in mid-episode"):
-        lspi.collect(Repeated(SKEWED, leaves=True), episodes=1)
     with pytest.raises(ValueError, match="needs an opponent"):
         lspi.evaluate(None, SOCCER, episodes=1)
 
