@@ -170,9 +170,7 @@ def as_parallel(env: Any) -> Any:
     if isinstance(env, AECEnv):
         return Rounds(env)
     # The convention of level-based foraging, the robot warehouse and others of their family.
-    is_listed = (
-        isinstance(env, gym.Env)
-        and all(isinstance(s, spaces.Tuple) for s in (env.observation_space, env.action_space))
-        and getattr(env.unwrapped, "n_agents", None) == len(getattr(env.action_space, "spaces", ()))
-    )
-    return Listed(env) if is_listed else env
+    both: Any = [getattr(env, name, None) for name in ("observation_space", "action_space")]
+    if isinstance(env, gym.Env) and all(isinstance(space, spaces.Tuple) for space in both):
+        return Listed(env) if getattr(env.unwrapped, "n_agents", None) == len(both[1]) else env
+    return env
