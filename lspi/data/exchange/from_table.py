@@ -16,6 +16,7 @@ from lspi.data.action_boxes import ACTION_KINDS
 from lspi.data.action_codes import with_gaps_filled
 from lspi.data.columns import impossible
 from lspi.data.encoding import KINDS, Column, encoded, laid_out
+from lspi.data.exchange.action_layouts import are_agents, laid_out_actions
 from lspi.data.exchange.steps import CUT_SHORT, Links, chained, endings, warn_of_unused
 from lspi.data.names import plain
 from lspi.data.oddities import Outcomes, SuspectDataWarning
@@ -23,7 +24,6 @@ from lspi.data.reading import Reading
 from lspi.data.schema import Schema, agent_names, described
 from lspi.data.spaces import rows_differ
 from lspi.data.tables import ordering
-from lspi.data.tables.action_layouts import are_agents, laid_out_actions
 from lspi.data.tables.files import Dialect, Wanted
 from lspi.data.tables.headings import NAMES, listed, located, required, usual_columns
 from lspi.data.tables.logged_actions import Taken, read_actions
