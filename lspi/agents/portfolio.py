@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from lspi.agents.lspi import LSPI
 from lspi.agents.teams.team_lspi import TeamLSPI
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
-from lspi.features.automatic import usual_centres
+from lspi.features.automatic import FEW_CENTRES, usual_centres
 from lspi.features.smooth import Polynomial
 from lspi.learning.kinds import discrete_schema, schema_for, suitable_agent
 from lspi.learning.report import Report
@@ -24,9 +24,18 @@ from lspi.lstd.sources import first_chunk
 from lspi.offline.randomness import acts_at_random
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
-from lspi.policies.supported import DeferringPolicy, GuardedPolicy, SupportedPolicy
+from lspi.policies.supported import (
+    DeferringPolicy,
+    GuardedPolicy,
+    SupportedPolicy,
+    supported_actions,
+)
 from lspi.storage.registry import saved_type
 
+if TYPE_CHECKING:
+    from lspi.offline.estimators import Estimators
+
+_MOST_KERNEL_ROWS = 100_000
 _MOST_WEIGHTS = 1000
 """Least squares on more takes longer than all the other candidates together."""
 
@@ -85,6 +94,9 @@ class Portfolio(Agent):
             is_table = estimators.is_tabular
             is_random = acts_at_random(dataset, is_table)
             learners = self._least_squares(dataset, gamma, is_table) if is_random else {}
+            if not (is_random or is_table):
+                kernels = partial(self._on_supported_actions, estimators, gamma)
+                learners["kernels on the logger's actions"] = kernels
             learners |= network_learners(estimators, self.seed)
             learners |= simple_learners(estimators, self.seed)
             telling = None if is_table else estimators.simulation.model.encoder.columns
@@ -102,6 +114,21 @@ class Portfolio(Agent):
         self.assessment_, self.search_, self.region_ = assessment, search, region
         self.report_ = Report("converged", reason, 1, [], 1, findings)
         return self
+
+    def _on_supported_actions(self, estimators: "Estimators", gamma: float) -> FittedPolicy | None:
+        """Value iteration on kernels, in which only what the logger might do can come next."""
+        data, logger = estimators.tame.data, estimators.behaviour
+        data = data[:: len(data) // _MOST_KERNEL_ROWS + 1]
+        if FEW_CENTRES * data.schema.joint_count > _MOST_WEIGHTS:
+            return None
+        allowed = supported_actions(logger, data.next_observations, data.next_action_masks)
+        masks = np.ones_like(allowed) if data.action_masks is None else data.action_masks
+        agent = LSPI(
+            gamma=gamma, seed=self.seed, ridge=1e-4 * data.total_weight, method="value_iteration",
+            max_iterations=50, threads=1,
+        )  # fmt: skip
+        policy = _quietly(agent, data.replace(action_masks=masks, next_action_masks=allowed))
+        return None if policy is None else SupportedPolicy(policy, logger)
 
     def _least_squares(self, dataset: Dataset, gamma: float, is_table: bool) -> dict[str, Any]:
         """These trust every Q-value alike, which pays only on a random log."""

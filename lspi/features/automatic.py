@@ -15,7 +15,7 @@ _OUTCOMES_PER_STATE = 5
 _FEW_STATES = 20
 _NOVEL_SHARE = 0.05
 _SAMPLE = 200_000
-MOST_CENTRES = 150
+FEW_CENTRES, MOST_CENTRES = 60, 150
 
 
 def _are_labels(dataset: Dataset) -> bool:
@@ -86,5 +86,5 @@ def usual_centres(dataset: Dataset) -> int:
 def default_basis(dataset: Dataset, seed: int) -> Basis:
     """Not yet fitted."""
     if not is_tabular(dataset):
-        return Kernel(min(usual_centres(dataset), 60), 1.5, seed)
+        return Kernel(min(usual_centres(dataset), FEW_CENTRES), 1.5, seed)
     return Tabular(nearest=not _are_labels(dataset))

@@ -27,6 +27,7 @@ from lspi.solvers.network import BATCH, Q_VALUES, Head, Network, Trainer
 from lspi.solvers.products import best_columns
 from lspi.storage.registry import saved_type
 from lspi.values.q_functions import QFunction
+from lspi.values.region import Neighbourhood
 
 _ROUNDS, _STEPS_A_ROUND, _RATE = 200, 40, 2e-3
 _ROWS = _STEPS_A_ROUND * BATCH
@@ -54,6 +55,16 @@ class NetworkQ(QFunction):
         outputs = self.network(self.encoder(as_points(observations))).astype(np.float64)
         outputs += self.gap * (outputs.max(axis=1, keepdims=True) - outputs)
         return self.origin + self.scale * outputs, None
+
+
+class Settings(NamedTuple):
+    penalty: float
+    gap: float
+    """The gap term's share."""
+    on_model: bool = False
+    """Whether it learns from rollouts."""
+    is_fenced: bool = False
+    """Whether one that leaves the log ends there, with the worst return that any row went on to."""
 
 
 class _Rows(NamedTuple):
@@ -86,13 +97,15 @@ class QLearner:
         spread = np.sqrt(np.average(squares, weights=log.weights) / stopping)
         self._scale = float(max(spread, 1e-6 * abs(self._origin))) or 1.0
         self._running = log.weights.cumsum()
+        self._fence = Neighbourhood.of(data.observations, encoder.columns, margin=0)
+        self._worst = float(log.returns_to_go(self._gamma).min())
 
     def _drawn(self, count: int, rng: Generator) -> IntArray:
         if self._log.data.weights is None:
             return rng.integers(len(self._log), size=count)
         return np.searchsorted(self._running[:-1], rng.random(count) * self._running[-1], "right")
 
-    def _simulated(self, network: Network, rng: Generator) -> _Rows:
+    def _simulated(self, network: Network, is_fenced: bool, rng: Generator) -> _Rows:
         """Rollouts from logged states, by the network's own actions and by random ones."""
         model, seen, parts = self._model, self._log.data.observations, []
         paths = np.arange(2 * _ROWS // _ROLLOUT_STEPS)
@@ -105,6 +118,9 @@ class QLearner:
             )
             noise = rng.random((len(paths), model.noise_size))
             states, rewards, ending, _ = model.step(states, actions, noise, paths)
+            if is_fenced:
+                left = (1 - ending) * ~self._fence.contains(states)
+                rewards, ending = rewards + self._gamma * left * self._worst, ending + left
             after = self._seen(states)
             parts.append(_Rows(inputs, actions, rewards, self._gamma * (1 - ending), *after))
             inputs, allowed = (each.copy() for each in after)
@@ -117,14 +133,15 @@ class QLearner:
         allowed = supported_actions(self._behaviour, states, self._model.masks_at(states))
         return self._model.encoder(as_points(states)), allowed
 
-    def learn(self, penalty: float, gap: float, on_model: bool, rng: Generator) -> FittedPolicy:
+    def learn(self, settings: Settings, rng: Generator) -> FittedPolicy:
+        penalty, gap, on_model, is_fenced = settings
         schema, encoder = self._log.schema, self._model.encoder
         heads = [Head(Q_VALUES, schema.joint_count, penalty)]
         trainer = Trainer(target := Network.random(len(encoder.owners), heads, rng))
         order = np.arange(_ROWS)
         for number in range(_ROUNDS):
             if on_model and number % _ROUNDS_A_ROLLOUT == 0:
-                simulated = self._simulated(target, rng)
+                simulated = self._simulated(target, is_fenced, rng)
             if on_model:
                 rows = simulated.taken(rng.permutation(len(simulated.actions))[:_ROWS])
             else:

@@ -14,7 +14,7 @@ from lspi.data.dataset import Dataset
 from lspi.features.scaling import clocks_in
 from lspi.offline.assessment import Assessment, Assessor
 from lspi.offline.cautious_table import cautious_table
-from lspi.offline.conservative_q import QLearner
+from lspi.offline.conservative_q import QLearner, Settings
 from lspi.offline.estimators import Estimators
 from lspi.offline.log import Log
 from lspi.offline.search import Search
@@ -27,15 +27,17 @@ Learner: TypeAlias = Callable[[], FittedPolicy | None]
 """Gives None if it fails, as by diverging."""
 
 CLONE, _OWN, _CAUTIOUS = "the logger's clone", "its own Q-function", "a cautious table"
+_LIKELIEST = "the logger's likeliest action"
 _CLOSE_AGREEMENT, _SLIGHT_SHARE = 0.95, 0.05
+_ALLOWANCE = 1 / 3
 _METHOD = "the gain over the logger, less an allowance for what is uncertain about it"
 _NETWORKS = {
-    "a Q-network with a light conservative penalty": (0.003, 0.7, False),
-    "a Q-network with a medium conservative penalty": (0.01, 0.9, False),
-    "a Q-network with a heavy conservative penalty": (0.1, 0.9, False),
-    "a Q-network trained on the learned model": (0.0, 0.7, True),
+    "a Q-network with a light conservative penalty": Settings(0.003, 0.7),
+    "a Q-network with a medium conservative penalty": Settings(0.01, 0.9),
+    "a Q-network with a heavy conservative penalty": Settings(0.1, 0.9),
+    "a Q-network trained on the learned model": Settings(0.0, 0.7, on_model=True),
+    "a Q-network trained on the model to stay in the log": Settings(0.0, 0.7, True, is_fenced=True),
 }
-"""The penalty, the gap term's share, and whether it learns from rollouts."""
 
 
 class Choice(NamedTuple):
@@ -48,9 +50,7 @@ class Choice(NamedTuple):
 def simple_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
     """Those that take next to no time."""
     log, logger = estimators.log, estimators.behaviour
-    learners: dict[str, Learner] = {
-        "the logger's likeliest action": partial(ClonePolicy, log.schema, logger, False)
-    }
+    learners: dict[str, Learner] = {_LIKELIEST: partial(ClonePolicy, log.schema, logger, False)}
     if estimators.is_tabular:
         prior_rows = estimators.table.prior_rows
         learners[_CAUTIOUS] = cache(partial(cautious_table, log, prior_rows, seed))
@@ -63,7 +63,7 @@ def network_learners(estimators: Estimators, seed: int | None) -> dict[str, Lear
     shared = QLearner(estimators.tame, estimators.behaviour, estimators.simulation.model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
     return {
-        name: partial(shared.learn, *settings, rng)
+        name: partial(shared.learn, settings, rng)
         for (name, settings), rng in zip(_NETWORKS.items(), streams, strict=True)
     }
 
@@ -75,18 +75,22 @@ def region_of(log: Log, is_tabular: bool, telling: IntArray | None = None) -> Re
     )
 
 
-def _cautious_gain(assessment: Assessment, most_outside: float) -> float:
+def _cautious_gain(assessment: Assessment, most_outside: float, allowance: float) -> float:
     """Chance may fall either way, but what lies outside the log is no matter of chance."""
     gain = assessment.gain
     if assessment.outside > most_outside and assessment.verdict != "better":
         return gain.low
-    return gain.mean - (gain.mean - gain.low) / 3
+    return gain.mean - allowance * (gain.mean - gain.low)
 
 
 def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
     # Nearly any good policy leaves a log of random play, and there is no controller to lose.
     most_outside = 1.0 if is_random else assessments[CLONE].outside + _SLIGHT_SHARE
-    scores = {name: _cautious_gain(each, most_outside) for name, each in assessments.items()}
+    # The likeliest action was not fitted to the rewards, so no luck in them flatters it.
+    scores = {
+        name: _cautious_gain(each, most_outside, 0.0 if name == _LIKELIEST else _ALLOWANCE)
+        for name, each in assessments.items()
+    }
     scores[CLONE] = 0.0  # It stands for changing nothing.
     if _CAUTIOUS in scores and not is_random:  # It has allowed for chance already.
         scores[_CAUTIOUS] = assessments[_CAUTIOUS].gain.mean
@@ -139,6 +143,12 @@ def _advice(search: Search, assessment: Assessment) -> str:
         )
     if assessment.verdict == "better":
         return f"This agent acts by {name}, which the log shows to be better: a gain of {gain}."
+    if name == _LIKELIEST:
+        return (
+            "The log cannot show a gain from any candidate, so this agent is the logger's clone, "
+            f"less its random moves. The log favours dropping those, with a gain of {gain}. It is "
+            "not cleared to replace the logger."
+        )
     return (
         f"This agent acts by {name}. The log favours it, but does not establish a gain: "
         f"{gain}. It is not cleared to replace the logger."

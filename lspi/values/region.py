@@ -23,7 +23,7 @@ _MOST_LANDMARKS, _MOST_LANDMARK_CELLS = 256, 2**14
 _ROWS_PER_LANDMARK = 25
 """A new row lies beyond the landmarks' reach about as often as a logged row is a landmark."""
 _LEAST_GAP = 0.5
-"""Standard deviations. In a dense log a model bridges far more than the gaps between rows."""
+"""Standard deviations. Closer landmarks would add nothing."""
 _ROOM = 3
 """How many times its logged range a column may go beyond that range."""
 
@@ -123,12 +123,16 @@ class Neighbourhood(Region):
 
     @classmethod
     def of(
-        cls, observations: Array, telling: IntArray | None = None, clocks: Sequence[int] = ()
+        cls,
+        observations: Array,
+        telling: IntArray | None = None,
+        clocks: Sequence[int] = (),
+        margin: float = 3.0,
     ) -> Self:
         """Distances count only in the `telling` columns, and `clocks` may run on for ever.
 
-        A policy that improves on a log visits its fringes, so the radius is twice the distance
-        within which every logged row has a landmark.
+        A policy that improves on a log visits its fringes, so the region reaches `margin` standard
+        deviations beyond the distance within which every logged row has a landmark.
         """
         points = as_points(observations)
         points = points[tame_rows(points)]
@@ -144,7 +148,8 @@ class Neighbourhood(Region):
         picks = np.full(np.clip(most, 1, _MOST_LANDMARKS), -1)
         picks[0] = np.linalg.norm(kept - kept.mean(axis=0), axis=1).argmin()
         gap = _farthest_first(kept, picks)
-        return cls(low - room, high + room, columns, 1 / spread, kept[picks[picks >= 0]], 2 * gap)
+        landmarks = kept[picks[picks >= 0]]
+        return cls(low - room, high + room, columns, 1 / spread, landmarks, gap + max(gap, margin))
 
     def contains(self, batch: Array) -> BoolArray:
         if (points := as_points(batch)).shape[1] != len(self.low):
