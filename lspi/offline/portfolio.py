@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.intervals import Estimate
 from lspi._utils.progress import progress_bar
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas, workers
@@ -30,6 +31,7 @@ CLONE, _OWN, _CAUTIOUS = "the logger's clone", "its own Q-function", "a cautious
 _LIKELIEST = "the logger's likeliest action"
 _CLOSE_AGREEMENT, _SLIGHT_SHARE = 0.95, 0.05
 _ALLOWANCE = 1 / 3
+_LONG_RUN, _LONG_RUNS, _CLEARLY_MORE = 400, 128, 0.15
 _METHOD = "the gain over the logger, less an allowance for what is uncertain about it"
 _NETWORKS = {
     "a Q-network with a light conservative penalty": Settings(0.003, 0.7),
@@ -97,6 +99,31 @@ def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
     return np.array(list(scores.values()))
 
 
+def _chance_of_leaving(
+    policy: FittedPolicy, estimators: Estimators, region: Region, seed: int | None
+) -> float:
+    """In a long run on the model, which goes on past any time limit of the log's."""
+    log, rng, left = estimators.log, stream(seed, "learning"), np.zeros(_LONG_RUNS)
+    starts = log.data.observations[rng.choice(log.starts, _LONG_RUNS, p=log.start_weights)]
+    chance, acting = rng.spawn(2)
+    for step in estimators.simulation.model.rollouts([policy], starts, _LONG_RUN, chance, acting):
+        is_out = ~region.contains(step.observations)
+        left[step.paths] = np.maximum(left[step.paths], step.alive * is_out)
+    return float(left.mean())
+
+
+def _favouring_the_steady(
+    scores: FloatArray, gains: list[Estimate], leaving: Callable[[int], float]
+) -> FloatArray:
+    """Of candidates that the log cannot tell apart, those that wander off it get their low end."""
+    close = [i for i, gain in enumerate(gains) if scores[i] > 0 and gain.mean >= scores.max()]
+    if len(close) > 1:
+        chances = np.array([leaving(i) for i in close])
+        for i in np.array(close)[chances > chances.min() + _CLEARLY_MORE]:
+            scores[i] = gains[i].low
+    return scores
+
+
 def choose(
     assessor: Assessor,
     learners: Mapping[str, Learner],
@@ -128,6 +155,13 @@ def choose(
                 advance(1)
     policies, assessments = zip(*found.values(), strict=True)
     scores = _scores(dict(zip(found, assessments, strict=True)), is_random)
+    if region is not None and not (estimators := assessor.estimators).is_tabular:
+        with serial_blas:
+            scores = _favouring_the_steady(
+                scores,
+                [each.gain for each in assessments],
+                lambda i: _chance_of_leaving(policies[i], estimators, region, seed),
+            )
     search = Search(list(found), scores, _METHOD, list(policies))
     assessment = assessments[search.best_index]
     findings = [_advice(search, assessment), *assessment.reasons, *_ignored(assessor.estimators)]
