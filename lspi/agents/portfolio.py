@@ -93,10 +93,16 @@ class Portfolio(Agent):
             estimators = assessor.estimators
             is_table = estimators.is_tabular
             is_random = acts_at_random(dataset, is_table)
-            learners = self._least_squares(dataset, gamma, is_table) if is_random else {}
-            if not (is_random or is_table):
+            learners: dict[str, Any]
+            if is_table:
+                table = LSPI(gamma=gamma, seed=self.seed)._learn(dataset)
+                is_sound = is_random and table.report_.status != "diverged"
+                learners = {"LSPI on a table": lambda: table.policy_} if is_sound else {}
+            elif is_random:
+                learners = self._least_squares(dataset, gamma)
+            else:
                 kernels = partial(self._on_supported_actions, estimators, gamma)
-                learners["kernels on the logger's actions"] = kernels
+                learners = {"kernels on the logger's actions": kernels}
             learners |= network_learners(estimators, self.seed)
             learners |= simple_learners(estimators, self.seed)
             telling = None if is_table else estimators.simulation.model.encoder.columns
@@ -106,7 +112,7 @@ class Portfolio(Agent):
         )
         reason = f"it chose {search.names[search.best_index]}, of {len(search.names)} candidates"
         if is_table:
-            valued: Any = LSPI(gamma=gamma, seed=self.seed)._learn(dataset).policy_
+            valued: Any = table.policy_
         else:
             ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
             valued = next(each for each in map(_innermost, ranked) if isinstance(each, QPolicy))
@@ -130,11 +136,9 @@ class Portfolio(Agent):
         policy = _quietly(agent, data.replace(action_masks=masks, next_action_masks=allowed))
         return None if policy is None else SupportedPolicy(policy, logger)
 
-    def _least_squares(self, dataset: Dataset, gamma: float, is_table: bool) -> dict[str, Any]:
+    def _least_squares(self, dataset: Dataset, gamma: float) -> dict[str, Any]:
         """These trust every Q-value alike, which pays only on a random log."""
         lspi = partial(LSPI, gamma=gamma, seed=self.seed, threads=1)
-        if is_table:
-            return {"LSPI on a table": partial(_quietly, lspi(), dataset)}
         mirror, actions = "mirror" in dataset.metadata, dataset.schema.joint_count
         monomials = math.comb(dataset.observations[0].size + 2, 2)
         ridge = 1e-9 * dataset.total_weight

@@ -12,7 +12,7 @@ from lspi.features.automatic import is_tabular
 from lspi.features.basis import as_points
 from lspi.features.scaling import without_wild_rows
 from lspi.offline.behaviour import Behaviour, CountedBehaviour, cloned_by_network
-from lspi.offline.fitted_q import FittedQ, Successors
+from lspi.offline.fitted_q import FittedQ, Successors, q_values
 from lspi.offline.importance import Reweighted
 from lspi.offline.log import Log
 from lspi.offline.readings import Answers, Outside, Reading
@@ -117,7 +117,7 @@ class Estimators:
         )
         if fit is None or (rehearsed := self._rehearsed(policy, chances, rng)) is None:
             return _DIVERGED, _Rows(chances[taken], None)
-        q, next_q = fitted_q.now @ fit.weights.T, fitted_q.later @ fit.weights.T
+        q, next_q = (q_values(each, fit.weights) for each in (fitted_q.now, fitted_q.later))
         values = q[taken], (chances * q).sum(axis=1), (later * next_q).sum(axis=1)
         return fitted_q(fit, rehearsed - model.value) or _DIVERGED, _Rows(chances[taken], values)
 

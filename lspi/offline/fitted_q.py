@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.blocks import in_blocks
 from lspi.offline.behaviour import Behaviour
 from lspi.offline.columns import Encoder
 from lspi.offline.log import Log
@@ -14,6 +15,7 @@ from lspi.policies.adapters import next_probabilities
 from lspi.solvers.network import MEAN, Head, Network, Split, train, training_steps
 
 _EPOCHS, _MOST_WEIGHTS = 5, 320
+_LONG_LOG = 100_000
 _FADED, _MOST_STEPS = 1e-4, 5000
 _SHARED_RIDGE, _ACTION_RIDGE = 0.01, 1.0
 """In rows: on what the actions' weights have in common, and on how they differ."""
@@ -35,6 +37,10 @@ class QFit(NamedTuple):
     """The value of each episode's start."""
     sway: FloatArray
     """How far each row's temporal-difference error moves the mean of those."""
+
+
+def q_values(features: Array, weights: FloatArray) -> FloatArray:
+    return in_blocks(lambda block: block @ weights.T, features)
 
 
 class FittedQ:
@@ -61,11 +67,16 @@ class FittedQ:
         self._whitening = axes[:, kept] / np.sqrt(sizes[kept])
 
         self.now, self.later = self.features(log.points), self.features(log.next_points)
-        self._by_action = [np.flatnonzero(log.actions == action) for action in range(self._count)]
+        self._by_action = [
+            (action, part)
+            for action in range(self._count)
+            for own in [np.flatnonzero(log.actions == action)]
+            for part in np.array_split(own, len(own) // _LONG_LOG + 1)
+        ]
         width, shared = self.now.shape[1], np.full((self._count,) * 2, 1 / self._count)
         ridge = _SHARED_RIDGE * shared + _ACTION_RIDGE * (np.eye(self._count) - shared)
         gram = np.kron(ridge * log.weights.mean(), np.diag(np.append(np.ones(width - 1), 1e-3)))
-        for action, own in enumerate(self._by_action):
+        for action, own in self._by_action:
             block = slice(action * width, (action + 1) * width)
             gram[block, block] += self._weighted(own).T @ self.now[own]
         self._inverse = np.linalg.inv(gram)
@@ -76,8 +87,14 @@ class FittedQ:
         return self.now[rows] * self._log.weights[rows, None]
 
     def features(self, points: Array) -> FloatArray:
-        units = self._network.last_layer(self._encoder(points))
-        return np.c_[(units - self._centre) @ self._whitening, np.ones(len(points))]
+        """For a long log they are kept in single precision. Their sums never are."""
+
+        def whitened(block: Array) -> Array:
+            units = self._network.last_layer(self._encoder(block))
+            found = np.c_[(units - self._centre) @ self._whitening, np.ones(len(block))]
+            return found.astype(np.float32) if len(points) > _LONG_LOG else found
+
+        return in_blocks(whitened, points)
 
     def logged(self, next_chances: FloatArray) -> Successors:
         return Successors(self._log.data.rewards, self.later, self._log.gamma * next_chances)
@@ -89,11 +106,11 @@ class FittedQ:
         width = self.now.shape[1]
         products = np.zeros((self._count, width, self._count, width))
         paid = np.zeros((self._count, width))
-        for action, own in enumerate(self._by_action):
+        for action, own in self._by_action:
             weighted, reached, shares = self._weighted(own), features[own], later[own]
-            paid[action] = rewards[own] @ weighted
+            paid[action] += rewards[own] @ weighted
             for following in np.flatnonzero(shares.any(axis=0)):
-                products[action, :, following] = (weighted.T * shares[:, following]) @ reached
+                products[action, :, following] += (weighted.T * shares[:, following]) @ reached
         backup, paid = self._inverse @ products.reshape(paid.size, -1), self._inverse @ paid.ravel()
         here = ((first.T * log.start_weights) @ opening).ravel()
         weights, visits = np.zeros((2, len(paid)))
@@ -108,10 +125,12 @@ class FittedQ:
         )
         taken = np.arange(len(log)), log.actions
         errors = (
-            rewards + (later * (features @ previous.T)).sum(axis=1) - (self.now @ weights.T)[taken]
+            rewards
+            + (later * q_values(features, previous)).sum(axis=1)
+            - q_values(self.now, weights)[taken]
         )
         values = (first * (opening @ weights.T)).sum(axis=1)
-        return QFit(weights, values, log.weights * (self.now @ ratios.T)[taken] * errors)
+        return QFit(weights, values, log.weights * q_values(self.now, ratios)[taken] * errors)
 
     def __call__(self, fit: QFit, bias: float) -> Reading | None:
         if (logger := self._logger) is None:

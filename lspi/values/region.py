@@ -24,6 +24,7 @@ _ROWS_PER_LANDMARK = 25
 """A new row lies beyond the landmarks' reach about as often as a logged row is a landmark."""
 _LEAST_GAP = 0.5
 """Standard deviations. Closer landmarks would add nothing."""
+_WIDE_GAP, _FEW_VALUES = 0.25, 32
 _ROOM = 3
 """How many times its logged range a column may go beyond that range."""
 
@@ -142,7 +143,9 @@ class Neighbourhood(Region):
         room = _ROOM * (high - low) + 1e-6 * abs(high)
         room[list(clocks)] = np.finfo(np.float32).max
         kept = _thinned(points)[:, columns]
-        spread = np.maximum(kept.std(axis=0), (high - low)[columns] / np.sqrt(len(points)))
+        spread = np.maximum(
+            _spread_within_clusters(kept), (high - low)[columns] / np.sqrt(len(points))
+        )
         kept = np.ascontiguousarray(kept / spread)
         most = min(len(kept) // _ROWS_PER_LANDMARK, _MOST_LANDMARK_CELLS // max(len(columns), 1))
         picks = np.full(np.clip(most, 1, _MOST_LANDMARKS), -1)
@@ -157,6 +160,14 @@ class Neighbourhood(Region):
         return _within(
             points, self.low, self.high, self.columns, self.scale, self.landmarks, self.radius
         )
+
+
+def _spread_within_clusters(points: FloatArray) -> FloatArray:
+    """Each column's standard deviation once its wide gaps are closed, unless it has few values."""
+    ordered = np.sort(points, axis=0)
+    gaps = np.diff(ordered, axis=0, prepend=ordered[:1])
+    is_wide = (gaps > _WIDE_GAP * gaps.sum(axis=0)) & ((gaps > 0).sum(axis=0) > _FEW_VALUES)
+    return np.where(is_wide, 0.0, gaps).cumsum(axis=0).std(axis=0)
 
 
 def _thinned(observations: Array) -> Array:

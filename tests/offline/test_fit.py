@@ -10,11 +10,13 @@ from gymnasium import spaces
 import lspi
 from benchmarks.logs import TASKS
 from benchmarks.logs.spibb import soft_spibb
+from lspi._utils.intervals import Estimate
 from lspi.agents import FQI, LSPI, BehaviourCloning, MinimaxLSPI, Portfolio
 from lspi.cli import main
 from lspi.features import Tabular
 from lspi.offline.cautious_table import cautious_table
 from lspi.offline.log import Log
+from lspi.offline.portfolio import _favouring_the_steady
 from lspi.offline.randomness import acts_at_random
 from tests.helpers import optimal_q, random_mdp
 
@@ -67,6 +69,13 @@ def test_a_gain_that_lies_outside_the_log_is_not_chased():
     task = TASKS["Dosing"]
     agent = lspi.fit(task.log(0, 0.2), gamma=task.gamma, seed=0)
     assert task.true_return(agent, 2000) > task.true_return(task.logger(0.2), 2000) - 0.2
+
+
+def test_of_candidates_that_tie_the_steady_one_wins():
+    gains = [Estimate(0, -1, 1), Estimate(10, 4, 16), Estimate(9, 3, 15), Estimate(5, 5, 5)]
+    for leaving, winner in (([0, 0.9, 0.3, 0], 2), ([0, 0.4, 0.3, 0], 1)):
+        scores = _favouring_the_steady(np.array([0, 8.0, 7, 5]), gains, leaving.__getitem__)
+        assert scores.argmax() == winner
 
 
 @pytest.mark.parametrize("kind", [Portfolio, LSPI, FQI])
