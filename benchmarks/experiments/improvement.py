@@ -4,10 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 import lspi
-from benchmarks.experiment import Experiment, Rows
+from benchmarks.experiment import SCORING, Experiment, Rows
 from benchmarks.experiments.own_data import GAMMAS, RANDOM_TASKS, random_data, score
 from benchmarks.logs import HELD_OUT, TASKS, TUNED_ON
 from benchmarks.logs.peer import LEARNERS, d3rlpy_policy
@@ -16,6 +17,7 @@ from benchmarks.logs.summaries import HARMFUL
 from benchmarks.logs.task import Controller, Task
 from benchmarks.logs.truths import Source, remembered
 from benchmarks.markdown import markdown_table
+from benchmarks.pictures.rides import BICYCLE
 from lspi._utils.intervals import mean_interval, rate_interval
 from lspi.agents import FQI, LSPI
 
@@ -115,6 +117,13 @@ def on_random_data(seed: int, env_id: str, amount: int) -> dict[str, float]:
     return {"score": score(agent, env_id, seed)}
 
 
+def on_the_bicycle(seed: int, episodes: int) -> dict[str, float]:
+    rides = gym.make(BICYCLE, start="training", max_episode_steps=20)
+    agent = lspi.fit(lspi.collect(rides, episodes=episodes, seed=seed), seed=seed)
+    result = lspi.evaluate(agent, BICYCLE, episodes=20, seed=seed + SCORING)
+    return {"success": result.successes.mean(), "steps": result.lengths.mean()}
+
+
 def _gains_of(
     name: str, title: str, method: str, learner: str, tasks: Any, runs: int
 ) -> Experiment:
@@ -153,8 +162,8 @@ these tasks, with other seeds. Seconds are processor time, verdict included.
         "fit_held_out",
         "lspi.fit on three further tasks",
         """
-The method is the same, and nothing was tuned on heating or retention. Dosing is not untouched: its
-first two logs led to the rule against candidates that leave the log.
+The method is the same, and nothing was tuned on heating or retention. Dosing is not untouched: it
+led to the rule against candidates that leave the log, and to two of the learners.
 """,
         "lspi.fit",
         HELD_OUT,
@@ -167,7 +176,7 @@ first two logs led to the rule against candidates that leave the log.
             f"`{kind}(gamma=...)` with no features, by the same method, on all eleven tasks.",
             f"{kind}()",
             [*TUNED_ON, *HELD_OUT],
-            1,
+            10,
         )
         for kind in ("LSPI", "FQI")
     ),
@@ -217,8 +226,24 @@ gave the best mean of six values on other seeds.
             },
             "Swing-up, 20,000 steps: return": {"env_id": "Swing-up", "amount": 20_000},
         },
-        2,
+        10,
         {"score": ".1f"},
+        quick_runs=1,
+    ),
+    Experiment(
+        "fit_bicycle",
+        "lspi.fit on the bicycle",
+        """
+The thesis's random episodes of 20 steps, with no features given, and then 20 rides to the goal. At
+γ = 0.8 the networks earn a little more than the quadratic and then fall, so the rule that favours
+steady candidates decides the result. That rule was made for this task, on other seeds.
+""",
+        on_the_bicycle,
+        {"5,000 episodes": {"episodes": 5000}},
+        10,
+        {"success": ".0%", "steps": ",.0f"},
+        limits={"success": (0, 1)},
+        quick={"episodes": 200},
         quick_runs=1,
     ),
 ]

@@ -98,3 +98,14 @@ def interruptible(work: float, function: Callable[..., T], *arguments: Any) -> T
 
 users_code = threading.RLock()
 """Held around a user's function, which need not be thread-safe."""
+
+
+def once(function: Callable[[], T]) -> Callable[[], T]:
+    """The first caller works out the answer, and the others wait for it."""
+    lock, remembered = threading.Lock(), cache(function)
+
+    def answer() -> T:
+        with lock:
+            return remembered()
+
+    return answer

@@ -103,7 +103,7 @@ class Portfolio(Agent):
             else:
                 kernels = partial(self._on_supported_actions, estimators, gamma)
                 learners = {"kernels on the logger's actions": kernels}
-            learners |= network_learners(estimators, self.seed)
+            learners |= network_learners(estimators, is_random, self.seed)
             learners |= simple_learners(estimators, self.seed)
             telling = None if is_table else estimators.simulation.model.encoder.columns
             region = region_of(estimators.log, is_table, telling)

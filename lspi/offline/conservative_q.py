@@ -57,6 +57,20 @@ class NetworkQ(QFunction):
         return self.origin + self.scale * outputs, None
 
 
+@saved_type
+@dataclass(eq=False)
+class MeanQ(QFunction):
+    """The mean of several networks' values, in which their errors partly cancel."""
+
+    members: list[NetworkQ]
+
+    def __post_init__(self) -> None:
+        self.schema = self.members[0].schema
+
+    def ranked(self, observations: Array) -> tuple[FloatArray, None]:
+        return np.mean([member(observations) for member in self.members], axis=0), None
+
+
 class Settings(NamedTuple):
     penalty: float
     gap: float
@@ -133,7 +147,7 @@ class QLearner:
         allowed = supported_actions(self._behaviour, states, self._model.masks_at(states))
         return self._model.encoder(as_points(states)), allowed
 
-    def learn(self, settings: Settings, rng: Generator) -> FittedPolicy:
+    def learn(self, settings: Settings, rng: Generator) -> NetworkQ:
         penalty, gap, on_model, is_fenced = settings
         schema, encoder = self._log.schema, self._model.encoder
         heads = [Head(Q_VALUES, schema.joint_count, penalty)]
@@ -155,5 +169,7 @@ class QLearner:
                 _RATE * min(1, 2 - 2 * number / _ROUNDS),
             )
             target = trainer.descend(rows.inputs, targets, order.reshape(-1, BATCH), rate)
-        q = NetworkQ(schema, encoder, target, self._origin, self._scale, gap)
-        return SupportedPolicy(QPolicy(q, Greedy(schema)), self._behaviour)
+        return NetworkQ(schema, encoder, target, self._origin, self._scale, gap)
+
+    def policy(self, q: QFunction) -> FittedPolicy:
+        return SupportedPolicy(QPolicy(q, Greedy(q.schema)), self._behaviour)

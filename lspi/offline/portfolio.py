@@ -10,12 +10,12 @@ from lspi._utils.arrays import FloatArray, IntArray
 from lspi._utils.intervals import Estimate
 from lspi._utils.progress import progress_bar
 from lspi._utils.seeds import stream
-from lspi._utils.threads import serial_blas, workers
+from lspi._utils.threads import once, serial_blas, workers
 from lspi.data.dataset import Dataset
 from lspi.features.scaling import clocks_in
 from lspi.offline.assessment import Assessment, Assessor
 from lspi.offline.cautious_table import cautious_table
-from lspi.offline.conservative_q import QLearner, Settings
+from lspi.offline.conservative_q import MeanQ, NetworkQ, QLearner, Settings
 from lspi.offline.estimators import Estimators
 from lspi.offline.log import Log
 from lspi.offline.search import Search
@@ -28,7 +28,8 @@ Learner: TypeAlias = Callable[[], FittedPolicy | None]
 """Gives None if it fails, as by diverging."""
 
 CLONE, _OWN, _CAUTIOUS = "the logger's clone", "its own Q-function", "a cautious table"
-_LIKELIEST = "the logger's likeliest action"
+_LIKELIEST, _MEAN = "the logger's likeliest action", "the mean of the Q-networks"
+_MEAN_FAVOUR = 1.05
 _CLOSE_AGREEMENT, _SLIGHT_SHARE = 0.95, 0.05
 _ALLOWANCE = 1 / 3
 _LONG_RUN, _LONG_RUNS, _CLEARLY_MORE = 400, 128, 0.15
@@ -59,15 +60,24 @@ def simple_learners(estimators: Estimators, seed: int | None) -> dict[str, Learn
     return learners
 
 
-def network_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
+def network_learners(
+    estimators: Estimators, is_random: bool, seed: int | None
+) -> dict[str, Learner]:
     if estimators.is_tabular:
         return {}
     shared = QLearner(estimators.tame, estimators.behaviour, estimators.simulation.model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
-    return {
-        name: partial(shared.learn, settings, rng)
+    networks: dict[str, Any] = {
+        name: once(partial(shared.learn, settings, rng))
         for (name, settings), rng in zip(_NETWORKS.items(), streams, strict=True)
     }
+    if is_random:  # Elsewhere one member's wild value for a rare action spoils the mean.
+        networks[_MEAN] = partial(_mean_of, list(networks.values()))
+    return {name: partial(lambda q: shared.policy(q()), q) for name, q in networks.items()}
+
+
+def _mean_of(networks: list[Callable[[], NetworkQ]]) -> MeanQ:
+    return MeanQ([network() for network in networks])
 
 
 def region_of(log: Log, is_tabular: bool, telling: IntArray | None = None) -> Region:
@@ -88,12 +98,16 @@ def _cautious_gain(assessment: Assessment, most_outside: float, allowance: float
 def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
     # Nearly any good policy leaves a log of random play, and there is no controller to lose.
     most_outside = 1.0 if is_random else assessments[CLONE].outside + _SLIGHT_SHARE
-    # The likeliest action was not fitted to the rewards, so no luck in them flatters it.
+    # The likeliest action was not fitted to the rewards, so no luck in them flatters it. A cautious
+    # table takes that action too unless it has a reason not to, and so needs no such rival.
+    unflattered = None if _CAUTIOUS in assessments else _LIKELIEST
     scores = {
-        name: _cautious_gain(each, most_outside, 0.0 if name == _LIKELIEST else _ALLOWANCE)
+        name: _cautious_gain(each, most_outside, 0.0 if name == unflattered else _ALLOWANCE)
         for name, each in assessments.items()
     }
     scores[CLONE] = 0.0  # It stands for changing nothing.
+    if _MEAN in scores:  # It is steadier than its members, in ways too fine for the model to see.
+        scores[_MEAN] *= _MEAN_FAVOUR
     if _CAUTIOUS in scores and not is_random:  # It has allowed for chance already.
         scores[_CAUTIOUS] = assessments[_CAUTIOUS].gain.mean
     return np.array(list(scores.values()))
