@@ -156,9 +156,10 @@ class Lander(Task):
     """Needs Box2D. A state is an env, with its last observation."""
 
     name, gamma, actions, limit, rows, episodes = "Lander", 0.99, 4, 1000, 50_000, 400
+    env_id = "LunarLander-v3"
 
     def start(self, count, rng):
-        envs = [gym.make("LunarLander-v3").unwrapped for _ in range(count)]
+        envs = [gym.make(self.env_id).unwrapped for _ in range(count)]
         seeds = rng.integers(2**31, size=count).tolist()
         return np.array(
             [
@@ -177,14 +178,19 @@ class Lander(Task):
         return np.array([state.seen for state in states])
 
     @staticmethod
+    def wishes(seen: Any, braking: float, steering: float) -> tuple[Any, Any]:
+        """How much to lift, and how much to turn."""
+        x, y, across, up, angle, spin = seen.T[:6]
+        down = seen[:, 6:].any(axis=1)
+        turn = ~down * (steering * (np.clip(0.5 * x + across, -0.4, 0.4) - angle) - spin)
+        return ~down * 0.5 * (0.55 * abs(x) - y) - braking * up, turn
+
+    @staticmethod
     def hovering(braking: float, steering: float) -> Rule:
         """Gymnasium's heuristic has 0.5 for both."""
 
         def rule(seen):
-            x, y, across, up, angle, spin = seen.T[:6]
-            down = seen[:, 6:].any(axis=1)
-            turn = ~down * (steering * (np.clip(0.5 * x + across, -0.4, 0.4) - angle) - spin)
-            lift = ~down * 0.5 * (0.55 * abs(x) - y) - braking * up
+            lift, turn = Lander.wishes(seen, braking, steering)
             fires = [(lift > abs(turn)) & (lift > 0.05), turn < -0.05, turn > 0.05]
             return np.select(fires, [2, 3, 1])
 

@@ -13,32 +13,37 @@ class Stock(Task):
     """A state is the units on hand, yesterday's order, the weekday and whether a promotion runs."""
 
     name, gamma, actions, limit = "Stock", 0.95, 13, 100
+    units = 1.0
+    """How many units make one of those in the rules and the prices."""
 
     def start(self, count, rng):
-        return rng.integers([12, 8, 7, 1], size=(count, 4))
+        return rng.integers([round(12 * self.units), round(8 * self.units), 7, 1], size=(count, 4))
+
+    def demand(self, means, rng):
+        return rng.poisson(means)
 
     def step(self, states, actions, rng):
         held, coming, day, promotion = states.T
-        sold = np.minimum(held, rng.poisson(_DEMAND[day] * (1 + 0.6 * promotion)))
-        rewards = 4 * sold - 2 * actions - 3 * (actions > 0) - 0.3 * (held - sold)
+        sold = np.minimum(held, self.demand(_DEMAND[day] * (1 + 0.6 * promotion), rng))
+        paid = 4 * sold - 2 * actions - 3 * self.units * (actions > 0) - 0.3 * (held - sold)
+        rewards = paid / self.units
         promotion = rng.random(len(states)) < np.where(promotion, 0.7, 0.05)
         return np.c_[held - sold + coming, actions, (day + 1) % 7, promotion], rewards, False
 
     def observe(self, states, rng):
         return np.c_[states, rng.normal(size=(len(states), 12))]
 
-    @staticmethod
-    def up_to(level: int) -> Rule:
-        return lambda seen: np.clip(level - seen[:, 0] - seen[:, 1], 0, 12)
+    def up_to(self, level: int) -> Rule:
+        most = round(level * self.units)
+        return lambda seen: np.clip(most - seen[:, 0] - seen[:, 1], 0, self.actions - 1)
 
-    @staticmethod
-    def forecasting(cover: float, spare: float, least: float) -> Rule:
+    def forecasting(self, cover: float, spare: float, least: float) -> Rule:
         """Orders for the next three days' demand, but never a small amount."""
 
         def rule(seen):
             demand = _DEMAND[(seen[:, 2:3].astype(int) + np.arange(3)) % 7].sum(axis=1)
-            short = np.rint(cover * demand + spare - seen[:, 0] - seen[:, 1])
-            return np.where(short >= least, np.minimum(short, 12), 0)
+            short = np.rint((cover * demand + spare) * self.units - seen[:, 0] - seen[:, 1])
+            return np.where(short >= least * self.units, np.minimum(short, self.actions - 1), 0)
 
         return rule
 
@@ -49,9 +54,20 @@ class Stock(Task):
         return {
             "tuned": self.forecasting(1.0, 6, 9),
             "never orders": always(0),
-            "always orders 12": always(12),
+            "always orders 12": always(self.actions - 1),
             "up to 16": self.up_to(16),
         }
+
+
+class FineStock(Stock):
+    """The same shop, with each unit divided so that there are that many order sizes."""
+
+    def __init__(self, sizes: int) -> None:
+        self.name, self.actions, self.units = f"Stock, {sizes} sizes", sizes, (sizes - 1) / 12
+
+    def demand(self, means, rng):
+        """As variable as before, relative to its mean, which a Poisson count would not be."""
+        return np.rint(self.units * rng.gamma(means)).astype(int)
 
 
 class Maintenance(Task):

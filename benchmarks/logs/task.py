@@ -82,12 +82,19 @@ class Task(ABC):
             "tuned, ε 0.2": Controller(rivals["tuned"], self.actions, 0.2),
         } | {name: Controller(rule, self.actions) for name, rule in rivals.items()}
 
+    @property
+    def action_space(self) -> Any:
+        return spaces.Discrete(self.actions)
+
+    def acted(self, policy: Any, seen: Array, rng: np.random.Generator) -> Array:
+        return draw(policy.probabilities(seen), rng)
+
     def play(self, policy: Any, count: int, rng: np.random.Generator) -> Iterator[tuple[Any, ...]]:
         """For each step: the episodes still going, and their transitions."""
         states, going = self.start(count, rng), np.arange(count)
         seen = self.observe(states, rng)
         for _ in range(self.limit):
-            actions = draw(policy.probabilities(seen), rng)
+            actions = self.acted(policy, seen, rng)
             states, rewards, ended = self.step(states, actions, rng)
             reached, ended = self.observe(states, rng), np.broadcast_to(ended, len(going))
             yield going, seen, actions, np.broadcast_to(rewards, len(going)), reached, ended
@@ -108,7 +115,7 @@ class Task(ABC):
         return lspi.Dataset(
             *(column[order] for column in columns),
             last & ~columns[-1][order],
-            action_space=spaces.Discrete(self.actions),
+            action_space=self.action_space,
             observation_space=self.observation_space,
         )
 

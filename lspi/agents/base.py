@@ -27,6 +27,7 @@ from lspi.policies.team_selectors import TeamSelector
 from lspi.storage import archive
 from lspi.storage.codec import NeedsUser
 from lspi.storage.registry import SAVED_TYPES, saved_type
+from lspi.values.box_q import LinearBoxQ
 from lspi.values.factored import require_listable
 from lspi.values.q_functions import LinearQ
 from lspi.values.region import Region
@@ -155,7 +156,7 @@ class Agent:
 
     @property
     def _linear(self) -> LinearQPolicy:
-        if not isinstance(getattr(self.policy_, "q", None), LinearQ):
+        if not isinstance(getattr(self.policy_, "q", None), LinearQ | LinearBoxQ):
             raise AttributeError
         return cast(LinearQPolicy, self.policy_)
 
@@ -171,7 +172,8 @@ class Agent:
     @property
     def features_(self) -> Basis:
         """The basis as fitted to the data, if the policy is linear in features."""
-        return self._linear.q.layout.basis
+        q = self._linear.q
+        return q.basis if isinstance(q, LinearBoxQ) else q.layout.basis
 
     def _unfitted(self) -> Self:
         twin = object.__new__(type(self))

@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY
 from typing import Self
 
 from lspi._utils.threads import serial_blas
+from lspi.agents import amounts
 from lspi.agents.base import Agent, estimator
 from lspi.data.dataset import Dataset
-from lspi.learning.kinds import schema_for
 from lspi.learning.report import Report
-from lspi.policies.supported import ClonePolicy
+from lspi.offline.action_forms import form_of
 from lspi.storage.registry import saved_type
 
 
@@ -47,10 +47,12 @@ class BehaviourCloning(Agent):
         from lspi.offline.log import Log
         from lspi.offline.portfolio import region_of
 
-        schema = schema_for(self, dataset)
+        if amounts.fitted_in_another_form(self, dataset, BehaviourCloning.fit):
+            return self
+        schema = form_of(self, dataset).data.schema
         with serial_blas:
             estimators = Estimators(Log(dataset, 0.0), self.seed)
-            self.policy_ = ClonePolicy(schema, estimators.behaviour, self.draws, self.seed)
+            self.policy_ = estimators.clone(self.draws, self.seed)
         self.region_ = region_of(estimators.log, estimators.is_tabular)
         self.gamma_ = schema.metadata.get("gamma")  # type: ignore[assignment]
         model = "a table of counts" if estimators.is_tabular else "a network"

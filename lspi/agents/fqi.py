@@ -1,6 +1,7 @@
 """Fitted Q-iteration: regress Q on r + γ max Q′, again and again."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,22 +9,26 @@ import numpy as np
 from lspi._utils.checks import check_choice, check_int, check_number
 from lspi._utils.progress import progress_bar
 from lspi._utils.threads import serial_blas
-from lspi.agents import base
+from lspi.agents import amounts
 from lspi.agents.base import Agent, estimator
 from lspi.agents.lspi import LSPI
 from lspi.data.dataset import Dataset
+from lspi.features.actions import TimesActions
 from lspi.features.automatic import default_basis, is_tabular, usual_centres
 from lspi.features.custom import Features, as_basis
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
+from lspi.learning.box_regressors import fit_box_regressor
 from lspi.learning.fitted_q import fit_regressors
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Observer, Report
 from lspi.lstd.choosers import following
 from lspi.lstd.iteration import evaluate_once, iterate_values
+from lspi.offline.action_forms import box_schema
 from lspi.offline.diagnosis import Diagnosis
 from lspi.offline.guard import guarded
 from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.box import BoxQPolicy
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Greedy
@@ -40,7 +45,7 @@ _KERNEL_PENALTY = 1e-4
 @saved_type
 @estimator
 class FQI(Agent):
-    """Fitted Q-iteration, with a regressor for each action.
+    """Fitted Q-iteration, with a regressor for each action, or one for all continuous actions.
 
     With no regressor or features given it is guarded as `LSPI` is, and has an `assessment_` too.
 
@@ -96,7 +101,7 @@ class FQI(Agent):
     def _is_linear(self) -> bool:
         return isinstance(self._regressor, str) and self._regressor in ("linear", "kernel")
 
-    q_values = base.q_values
+    q_values = amounts.q_values
 
     def fit(self, dataset: Dataset, *, policy: PolicyLike = None, progress: bool = False) -> Self:
         """Regress Q on its own backup until it settles.
@@ -111,16 +116,24 @@ class FQI(Agent):
             Show a progress bar.
         """
         self.__post_init__()
-        schema = schema_for(self, dataset)
+        is_default = self.regressor is None and self.features is None
+        if policy is None and amounts.fitted_in_another_form(
+            self, dataset, partial(FQI.fit, progress=progress), is_default
+        ):
+            return self
+        is_continuous = amounts.is_continuous(dataset)
+        schema = box_schema(dataset) if is_continuous else schema_for(self, dataset)
         gamma = schema.discount(self.gamma)
-        is_table = self.regressor is None and self.features is None and is_tabular(dataset)
+        is_table = is_default and not is_continuous and is_tabular(dataset)
         fit = self._fit_linear if self._is_linear or is_table else self._fit_regressors
         with serial_blas, progress_bar(progress, "fit", "iterations") as advance:
             fitted, report, condition = fit(dataset, gamma, policy, lambda _: advance(1))
-        report.findings = Diagnosis(fitted, dataset, Tally.of(dataset, schema), gamma, condition)
+        if not is_continuous:
+            tally = Tally.of(dataset, schema)
+            report.findings = Diagnosis(fitted, dataset, tally, gamma, condition)
         acting: FittedPolicy = fitted
         assessment = None
-        if self.regressor is None and self.features is None and policy is None:
+        if is_default and policy is None:
             acting, assessment = guarded(fitted, report, dataset, gamma, self.seed or 0)
         self.policy_, self.gamma_, self.report_ = acting, gamma, report
         self.assessment_, self.region_ = assessment, region_for(fitted.q, dataset)
@@ -134,12 +147,14 @@ class FQI(Agent):
     ) -> tuple[QPolicy[Any], Report, float]:
         if self.features is not None:
             basis = as_basis(self.features, self.seed)
-        elif self._regressor == "kernel":
+        elif self._regressor == "kernel" or data.schema.is_continuous:
             basis = Kernel(usual_centres(data), 1.0, self.seed or 0)
         else:
             basis = default_basis(data, self.seed or 0)
         usual = _KERNEL_PENALTY if isinstance(basis, Kernel) else 0.0
         ridge = (usual if self.penalty is None else self.penalty) * data.total_weight
+        if self.features is None and data.schema.is_continuous:
+            basis = TimesActions(basis)
         # On a table the iteration's limit can be solved for. A cap asks for so many steps from 0.
         is_table = self.features is None and isinstance(basis, Tabular) and not ridge
         inner = LSPI(
@@ -168,7 +183,9 @@ class FQI(Agent):
     ) -> tuple[QPolicy[Any], Report, float]:
         data, schema = data if data.weights is None else data[data.weights > 0], data.schema
         runs_to_the_end = self._regressor == "trees" and self.max_iterations is None
-        q, report = fit_regressors(
+        logger = amounts.logger_of(data, self.seed) if schema.is_continuous else None
+        fit: Any = fit_regressors if logger is None else partial(fit_box_regressor, logger=logger)
+        q, report = fit(
             self._regressor,
             data,
             gamma,
@@ -179,4 +196,7 @@ class FQI(Agent):
             rng=np.random.default_rng(self.seed),
             observe=observe,
         )
-        return QPolicy(q, Greedy(schema), self.seed), report, 1.0
+        own: Any = (
+            QPolicy(q, Greedy(schema), self.seed) if logger is None else BoxQPolicy(q, logger)
+        )
+        return own, report, 1.0

@@ -149,7 +149,7 @@ class LeastSquaresAgent(LinearAgent):
         self.policy_ = policy = problem.policy.with_weights(report.weights)
         self.gamma_, self.report_, self.reference_ = problem.gamma, report, problem.reference
         self.region_ = region_for(policy.q, problem.data)
-        if self._selector is Greedy:
+        if self._selector is Greedy and not policy.schema.is_continuous:
             report.findings = Diagnosis(
                 policy, problem.data, problem.tally, problem.gamma, problem.condition
             )

@@ -1,7 +1,7 @@
 """LSTDQ and LSPI for MDPs (thesis §6.2, §6.3, Appendix A)."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -13,19 +13,25 @@ from lspi._utils.arrays import FloatArray
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
+from lspi._utils.threads import serial_blas
+from lspi.agents import amounts
 from lspi.agents.base import estimator
 from lspi.agents.least_squares import LeastSquaresAgent, evaluated
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.mirror import Mirror
 from lspi.envs.inspection import EnvLike
-from lspi.features.custom import Features
+from lspi.features.actions import TimesActions, fitted_with_actions
+from lspi.features.automatic import FEW_CENTRES, usual_centres
+from lspi.features.basis import Basis
+from lspi.features.custom import Features, as_basis
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
 from lspi.features.scaling import without_wild_rows
 from lspi.learning.kinds import schema_for
 from lspi.learning.report import Iteration, Observer, Report
-from lspi.lstd.iteration import iterate_values
+from lspi.lstd.box_problem import BoxProblem
+from lspi.lstd.iteration import iterate_policies, iterate_values
 from lspi.lstd.problem import Problem
 from lspi.lstd.residual import ResidualProblem, doubled
 from lspi.lstd.sources import first_chunk, leading_chunks, summarised
@@ -37,6 +43,7 @@ from lspi.offline.kernel_search import search_kernels
 from lspi.offline.search import Search
 from lspi.policies.adapters import PolicyLike
 from lspi.policies.q_policy import LinearQPolicy
+from lspi.policies.supported import DeferringPolicy
 from lspi.storage.registry import saved_type
 from lspi.values.region import region_for
 from lspi.values.support import Tally
@@ -57,6 +64,9 @@ class LSPI(LeastSquaresAgent):
     the candidates and their scores, and is otherwise None. With no features, on a log whose actions
     were not random, it acts by its own Q-function only if the log shows that to be likely to gain.
     `assessment_` is then the verdict on the policy that it acts by, and is otherwise None.
+
+    For continuous actions the features take rows that hold an observation and then an action, and
+    the policy maximises Q over the actions that the logger might have taken.
 
     Parameters
     ----------
@@ -89,6 +99,45 @@ class LSPI(LeastSquaresAgent):
                 check_number("each penalty", penalty, 1e-300)
         if self.method != "fixed_point" and (self.penalties is not None or self.average_reward):
             raise ValueError("penalties and average_reward are for method='fixed_point'")
+
+    q_values = amounts.q_values
+
+    def _open(  # type: ignore[override]
+        self, source: Dataset | Chunks, model: EnvLike | None = None, client: Any = None,
+        basis: Basis | None = None, improves: bool = True,
+    ) -> AbstractContextManager[Problem]:  # fmt: skip
+        if amounts.is_continuous(first_chunk(source)):
+            return self._open_box(self._continuous(source, model, client), basis, improves)
+        return super()._open(source, model, client, basis, improves)
+
+    def _continuous(self, source: Dataset | Chunks, model: Any, client: Any) -> Dataset:
+        self.__post_init__()
+        given = {
+            "a model": model is not None or self.use_model, "a client": client is not None,
+            "mirror": self.mirror, "average_reward": self.average_reward,
+            f"method={self.method!r}": self.method.endswith("residual"),
+        }  # fmt: skip
+        if names := [name for name, is_given in given.items() if is_given]:
+            raise ValueError(f"{names[0]} is for discrete actions, and these are continuous")
+        if not isinstance(source, Dataset):
+            raise ValueError("continuous actions are learned in memory: pass chunks.load()")
+        return source
+
+    @contextmanager
+    def _open_box(self, data: Dataset, basis: Basis | None, improves: bool) -> Iterator[Problem]:
+        gamma, logger = data.schema.discount(self.gamma), amounts.logger_of(data, self.seed)
+        if basis is None and self.features is None:
+            basis = TimesActions(Kernel(min(usual_centres(data), FEW_CENTRES), 1.5, self.seed or 0))
+        with serial_blas:
+            basis = fitted_with_actions(basis or as_basis(self.features, self.seed), data)
+            problem = BoxProblem(data, basis, logger, gamma)
+            problem.use_ridge(self.ridge)
+            if self.penalties is not None:
+                problem.use_penalties(*self.penalties)
+            problem.use_prior(self._origin(problem))
+            if improves:
+                problem.prepare_to_improve()
+            yield problem
 
     def _augmented(self, dataset: Dataset, model: EnvLike | None) -> Dataset:
         doubling = self.method == "bellman_residual"
@@ -123,6 +172,10 @@ class LSPI(LeastSquaresAgent):
     ) -> Report:
         if self.method == "value_iteration":
             return iterate_values(problem, None, self.max_iterations, self.tol, observe)
+        if isinstance(problem, BoxProblem) and initial_policy is None:
+            return iterate_policies(
+                problem, problem.opening, self.max_iterations, self.tol, observe
+            )
         # Zero weights always take the first action, which would break the symmetry for good.
         start = "uniform" if initial_policy is None and self.mirror else initial_policy
         return super()._iterate(problem, start, observe)
@@ -138,13 +191,22 @@ class LSPI(LeastSquaresAgent):
         callback: Callable[[Iteration, Self], object] | None = None,
         progress: bool = False,
     ) -> Self:
+        # With a model or with settings of their own, users get the algorithm that they asked for.
+        is_default = self.features is None and not self._given(initial_policy)
+        is_default = is_default and model is None and not self.use_model
+        is_plain = initial_policy is model is client is callback is None and not self.mirror
+        if is_plain and amounts.fitted_in_another_form(
+            self, dataset, partial(LSPI.fit, progress=progress), is_default
+        ):
+            return self
+        is_continuous = amounts.is_continuous(first_chunk(dataset))
+        if is_continuous and is_default and callback is None:
+            return self._search_box(self._continuous(dataset, model, client), progress)
         learned = self._unfitted()._learn(
             dataset, initial_policy, model, client, callback, progress
         )
         learned.assessment_ = None
-        # With a model or with settings of their own, users get the algorithm that they asked for.
-        is_default = self.features is None and not self._given(initial_policy)
-        if is_default and model is None and not self.use_model:
+        if is_default and not is_continuous:
             data = dataset if isinstance(dataset, Dataset) else leading_chunks(dataset)
             learned.policy_, learned.assessment_ = guarded(
                 learned._linear, learned.report_, data, learned.gamma_, self.seed or 0
@@ -168,7 +230,9 @@ class LSPI(LeastSquaresAgent):
         self, dataset: Dataset | Chunks, initial_policy: Any = None, model: Any = None,
         client: Any = None, callback: Any = None, progress: bool = False,
     ) -> Self:  # fmt: skip
-        default = self._basis(first_chunk(dataset)) if self.features is None else None
+        first = first_chunk(dataset)
+        is_open = self.features is None and not amounts.is_continuous(first)
+        default = self._basis(first) if is_open else None
         fixed = self._given(initial_policy)
         if isinstance(default, Kernel) and not fixed:
             return self._search(dataset, model, client, callback, progress)
@@ -177,6 +241,25 @@ class LSPI(LeastSquaresAgent):
         self.search_: Search | None = None
         if isinstance(default, Kernel):
             self.report_.reason += f". No other kernels were tried, since {fixed[0]} was given"
+        return self
+
+    def _search_box(self, dataset: Dataset, progress: bool) -> Self:
+        from lspi.offline.assessment import Assessor
+        from lspi.offline.box_portfolio import choose_in_box, least_squares_fits
+
+        gamma, seed = dataset.schema.discount(self.gamma), self.seed or 0
+        assessor = Assessor(dataset, gamma=gamma, seed=seed)
+        with serial_blas:
+            fits = least_squares_fits(assessor.estimators, self.max_iterations, self.tol, seed)
+        learners = {name: partial(lambda own: own, policy) for name, (policy, _) in fits.items()}
+        acting, assessment, search, findings = choose_in_box(assessor, learners, seed, progress)
+        scores = dict(zip(search.names, search.scores, strict=True))
+        learned, report = fits[name := max(fits, key=scores.__getitem__)]
+        report.reason += f". Its Q-function is that of {name}, from the candidates in search_"
+        report.findings = findings
+        self.policy_ = learned if acting is learned else DeferringPolicy(learned, acting)
+        self.gamma_, self.report_, self.reference_, self.search_ = gamma, report, None, search
+        self.assessment_, self.region_ = assessment, region_for(learned.q, dataset)
         return self
 
     def _search(

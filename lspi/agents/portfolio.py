@@ -9,7 +9,8 @@ import numpy as np
 
 from lspi._utils.docstrings import documented_like
 from lspi._utils.threads import serial_blas
-from lspi.agents.base import Agent, estimator, q_values
+from lspi.agents import amounts
+from lspi.agents.base import Agent, estimator
 from lspi.agents.games.minimax_lspi import MinimaxLSPI
 from lspi.agents.games.team_minimax_lspi import TeamMinimaxLSPI
 from lspi.agents.lspi import LSPI
@@ -23,7 +24,6 @@ from lspi.learning.report import Report
 from lspi.lstd.sources import first_chunk
 from lspi.offline.randomness import acts_at_random
 from lspi.policies.fitted import FittedPolicy
-from lspi.policies.q_policy import QPolicy
 from lspi.policies.supported import (
     DeferringPolicy,
     GuardedPolicy,
@@ -31,9 +31,11 @@ from lspi.policies.supported import (
     supported_actions,
 )
 from lspi.storage.registry import saved_type
+from lspi.values.region import Region
 
 if TYPE_CHECKING:
     from lspi.offline.estimators import Estimators
+    from lspi.offline.portfolio import Choice
 
 _MOST_KERNEL_ROWS = 100_000
 _MOST_WEIGHTS = 1000
@@ -72,7 +74,7 @@ class Portfolio(Agent):
     gamma: float | None = None
     seed: int | None = None
 
-    q_values = q_values
+    q_values = amounts.q_values
 
     def fit(self, dataset: Dataset, *, progress: bool = False) -> Self:
         """Learn the candidates, assess each on the log, and choose.
@@ -87,6 +89,10 @@ class Portfolio(Agent):
         from lspi.offline.assessment import Assessor
         from lspi.offline.portfolio import choose, network_learners, region_of, simple_learners
 
+        if amounts.fitted_in_another_form(self, dataset, partial(Portfolio.fit, progress=progress)):
+            return self
+        if amounts.is_continuous(dataset):
+            return self._fit_box(dataset, progress)
         gamma = schema_for(self, dataset).discount(self.gamma)
         assessor = Assessor(dataset, gamma=gamma, seed=self.seed)
         with serial_blas:
@@ -107,15 +113,28 @@ class Portfolio(Agent):
             learners |= simple_learners(estimators, self.seed)
             telling = None if is_table else estimators.simulation.model.encoder.columns
             region = region_of(estimators.log, is_table, telling)
-        policy, assessment, search, findings = choose(
-            assessor, learners, is_random, self.seed, progress, region
-        )
+        choice = choose(assessor, learners, is_random, self.seed, progress, region)
+        return self._keep(choice, table.policy_ if is_table else None, gamma, region)
+
+    def _fit_box(self, dataset: Dataset, progress: bool) -> Self:
+        from lspi.offline.assessment import Assessor
+        from lspi.offline.box_portfolio import box_network_learners, choose_in_box
+        from lspi.offline.portfolio import region_of
+
+        assessor = Assessor(dataset, gamma=dataset.schema.discount(self.gamma), seed=self.seed)
+        with serial_blas:
+            learners = box_network_learners(estimators := assessor.estimators, self.seed)
+            region = region_of(estimators.log, False, estimators.simulation.model.encoder.columns)
+        choice = choose_in_box(assessor, learners, self.seed, progress, region)
+        return self._keep(choice, None, estimators.log.gamma, region)
+
+    def _keep(self, choice: "Choice", valued: Any, gamma: float, region: Region) -> Self:
+        """Without a `valued` policy, `q_values` are those of the best candidate that has any."""
+        policy, assessment, search, findings = choice
         reason = f"it chose {search.names[search.best_index]}, of {len(search.names)} candidates"
-        if is_table:
-            valued: Any = table.policy_
-        else:
+        if valued is None:
             ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
-            valued = next(each for each in map(_innermost, ranked) if isinstance(each, QPolicy))
+            valued = next(each for each in map(_innermost, ranked) if hasattr(each, "q"))
         self.policy_, self.gamma_ = DeferringPolicy(valued, policy), gamma
         self.assessment_, self.search_, self.region_ = assessment, search, region
         self.report_ = Report("converged", reason, 1, [], 1, findings)
@@ -180,5 +199,9 @@ def fit(
         kind.__name__: kind for kind in (TeamLSPI, MinimaxLSPI, TeamMinimaxLSPI)
     }
     alone = LSPI if isinstance(dataset, Chunks) else Portfolio
-    kind = kinds.get(suitable_agent(discrete_schema(first_chunk(dataset))), alone)
+    first = first_chunk(dataset)
+    is_alone = amounts.is_continuous(first) or (
+        alone is Portfolio and amounts.is_of_one_agent(first)
+    )
+    kind: Any = alone if is_alone else kinds.get(suitable_agent(discrete_schema(first)), alone)
     return kind(gamma=gamma, seed=seed).fit(dataset, progress=progress)

@@ -1,5 +1,6 @@
 """Bases: what a linear agent sees of an observation."""
 
+from lspi.features.actions import TimesActions
 from lspi.features.basis import Basis
 from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
@@ -37,6 +38,7 @@ __all__ = [
     "TetrisBasis",
     "TetrisBoardBasis",
     "TileCoding",
+    "TimesActions",
     "Transformer",
     "power_grid_basis",
     "sysadmin_basis",

@@ -29,8 +29,8 @@ def discrete_schema(dataset: Dataset) -> Schema:
         raise TypeError(f"expected an lspi.Dataset, not {type(dataset).__name__}{advice}")
     if not is_discrete(dataset.action_space):
         raise ValueError(
-            f"actions must be discrete, not {dataset.action_space}: record the env through a "
-            "wrapper that offers a few of them, or use Stable-Baselines3"
+            f"actions must be discrete here, not {dataset.action_space}. Those of one agent that "
+            "lie in a Box are for lspi.fit, LSPI and FQI"
         )
     return dataset.schema
 

@@ -1,6 +1,6 @@
 """The next actions that a policy's products are summed over."""
 
-from functools import partial
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from lspi.policies.uniform import Uniform
 from lspi.values.factored import FactoredLayout
 
 
+@singledispatch
 def greedy(problem: Problem, weights: FloatArray) -> Chooser:
     """What the problem's selector makes of these weights."""
     selector, support = problem.policy.selector, problem.support
@@ -36,6 +37,7 @@ def greedy(problem: Problem, weights: FloatArray) -> Chooser:
     return choose
 
 
+@singledispatch
 def following(problem: Problem, given: Any, seed: int | None) -> Chooser:
     """From weights to act greedily on, any policy or, in a game, a policy for each side."""
     layout, schema = problem.layout, problem.layout.schema

@@ -90,7 +90,7 @@ def iterate_values(
 
     It finds the optimal Q, or that of a `followed` policy.
     """
-    weights = np.zeros(problem.layout.size) if problem.prior is None else problem.prior
+    weights = np.zeros(problem.n_weights) if problem.prior is None else problem.prior
     fixed = None if followed is None else problem.products(followed)
     root = math.sqrt(problem.tally.weight)
 

@@ -80,6 +80,10 @@ class Problem:
         policy.q.support = self.support
         self._parts: list[Matrix] = []
 
+    @property
+    def n_weights(self) -> int:
+        return self.layout.size
+
     def use_ridge(self, ridge: float) -> None:
         gram = self._gram
         if isinstance(gram, LinearOperator):

@@ -11,13 +11,13 @@ from lspi._utils.docstrings import documented_like
 from lspi._utils.intervals import Estimate
 from lspi._utils.threads import serial_blas
 from lspi.data.dataset import Dataset
-from lspi.learning.kinds import schema_for
+from lspi.offline.action_forms import form_of
 from lspi.offline.estimators import ESTIMATORS, Estimators
 from lspi.offline.intervals import combined
 from lspi.offline.log import Log
 from lspi.offline.readings import Outside, Reading
 from lspi.offline.reasons import reasons
-from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.adapters import PolicyLike
 from lspi.storage.registry import saved_type
 
 _CAUTION = 0.25
@@ -87,7 +87,7 @@ class Assessor:
     Parameters
     ----------
     dataset
-        Transitions of one agent with discrete actions.
+        Transitions of one agent.
     gamma
         The discount factor: by default the dataset's.
     horizon
@@ -110,7 +110,10 @@ class Assessor:
     def logger(self) -> PolicyLike:
         """A clone of the logger, which draws its actions."""
         with serial_blas:
-            return self.estimators.behaviour
+            estimators = self.estimators
+            if estimators.form.recoding is None:
+                return estimators.behaviour
+            return estimators.form.outward(estimators.clone())
 
     def assess(self, policy: PolicyLike, *, estimator: str | None = None) -> Assessment:
         """That policy beside the logger.
@@ -130,15 +133,13 @@ def estimators_for(
 ) -> Estimators:
     if not isinstance(dataset, Dataset):
         raise TypeError(f"{user} needs an lspi.Dataset, not a {type(dataset).__name__}")
+    form = form_of(user, dataset)
     # One-step decisions need no discount.
-    gamma = schema_for(user, dataset).discount(
-        0 if gamma is None and dataset.terminated.all() else gamma
-    )
+    gamma = dataset.schema.discount(0 if gamma is None and dataset.terminated.all() else gamma)
     if horizon is not None and horizon != math.inf:
         horizon = check_int("horizon", horizon)
-    return Estimators(
-        Log(dataset, gamma, horizon), None if seed is None else check_int("seed", seed, 0)
-    )
+    seed = None if seed is None else check_int("seed", seed, 0)
+    return Estimators(Log(form.data, gamma, horizon), seed, form)
 
 
 def assessed(
@@ -147,7 +148,7 @@ def assessed(
     names = ESTIMATORS if estimator is None else [check_choice("estimator", estimator, ESTIMATORS)]
     log, lead = estimators.log, estimator or "model"
     with serial_blas:
-        outside, answers = estimators.read(as_policy(policy, log.schema), names)
+        outside, answers = estimators.read(estimators.form.inward(policy), names)
     if isinstance(why := answers[lead], str):
         raise ValueError(f"estimator={lead!r} has no answer here, because {why}. Leave it unset")
     readings = {name: each for name, each in answers.items() if isinstance(each, Reading)}

@@ -108,9 +108,9 @@ class NetworkBehaviour(Behaviour):
         return (1 - self.exploration) * own + self.exploration / own.shape[1]
 
 
-def _correlated_columns(encoder: Encoder, log: Log) -> IntArray:
-    """Those that go with some action. It tests every row, where a few held out would miss them."""
-    inputs, taken = encoder(log.points), np.eye(log.schema.joint_count)[log.actions]
+def correlated_columns(encoder: Encoder, log: Log, taken: FloatArray) -> IntArray:
+    """Those that go with a column of `taken`. A few held-out rows would miss what all rows show."""
+    inputs = encoder(log.points)
     left, right = (each - np.average(each, 0, log.weights) for each in (inputs, taken))
     left = left * log.weights[:, None]
     limit = ndtri(_FALSE_ALARMS / 2 / max(left.shape[1] * right.shape[1], 1)) ** 2
@@ -153,7 +153,7 @@ def cloned_by_network(log: Log, rng: Generator) -> NetworkBehaviour:
         )
     ] = True
     if len(held) < _AMPLE_HELD_OUT:
-        used[_correlated_columns(plain.encoder, log)] = True
+        used[correlated_columns(plain.encoder, log, np.eye(count)[log.actions])] = True
     if not used.any():
         return constant
     if not used[plain.columns].all():

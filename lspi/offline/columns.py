@@ -145,6 +145,33 @@ class Encoder:
         return inputs
 
 
+class ActionInputs:
+    """How a model sees an action: one-hot if it is discrete, and otherwise standardised.
+
+    A continuous column that is often exactly 0 gets an input that says so, since doing nothing
+    tends to save a fixed cost.
+    """
+
+    def __init__(self, log: Log) -> None:
+        self._is_continuous = log.schema.is_continuous
+        self.count = 1 if self._is_continuous else log.schema.joint_count
+        """How many groups the actions fall into."""
+        if self._is_continuous:
+            self._centre, spread = log.actions.mean(axis=0), log.actions.std(axis=0)
+            self._spread = np.where(np.ptp(log.actions, axis=0) > 0, spread, np.inf)
+            self._idling = np.flatnonzero(_are_limits((log.actions == 0).sum(axis=0), len(log)))
+
+    def groups(self, actions: Array) -> IntArray:
+        return np.zeros(len(actions), np.int64) if self._is_continuous else actions
+
+    def __call__(self, encoder: Encoder, points: Array, actions: Array) -> Array:
+        """The encoder's inputs, and then the action's."""
+        if not self._is_continuous:
+            return encoder(points, actions, self.count)
+        amounts, idle = (actions - self._centre) / self._spread, actions[:, self._idling] == 0
+        return np.hstack([encoder(points), amounts, idle], dtype=np.float32)
+
+
 def telling_columns(
     network: Network, encoder: Encoder, inputs: Array, targets: Array, rng: Generator
 ) -> IntArray:

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
 
-from lspi._utils.arrays import BoolArray, FloatArray, IntArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi.features.basis import as_points
 from lspi.offline.behaviour import Behaviour
+from lspi.offline.box_behaviour import BoxBehaviour
 from lspi.offline.columns import Encoder
 from lspi.offline.learned_model import Step
 from lspi.offline.log import Log
@@ -29,10 +30,12 @@ class Coverage:
     stretch of the log lies from the rest.
     """
 
-    def __init__(self, log: Log, behaviour: Behaviour, encoder: Encoder, rng: Generator) -> None:
-        self._behaviour, self._encoder, count = behaviour, encoder, log.schema.joint_count
+    def __init__(
+        self, log: Log, behaviour: Behaviour | BoxBehaviour, encoder: Encoder, rng: Generator
+    ) -> None:
+        self._behaviour, self._encoder = behaviour, encoder
         self._tried = log.tally.action_weights > 0
-        self._least = min(_FEWEST_ROWS / len(log), 0.1 / count)
+        self._least = min(_FEWEST_ROWS / len(log), 0.1 / max(len(self._tried), 1))
         rows = slice(None, None, len(log) // _MOST_ROWS + 1)
         points, self._earned = self._placed(log.points[rows]), log.returns_to_go(log.gamma)[rows]
         # Neighbours in time are near by nature, so each probe looks only outside its own stretch.
@@ -46,9 +49,12 @@ class Coverage:
         """With a last column of zeros, since the model may use no other."""
         return np.c_[self._encoder.standardised(points), np.zeros(len(points))]
 
-    def untried(self, points: FloatArray, masks: BoolArray | None, actions: IntArray) -> BoolArray:
+    def untried(self, points: FloatArray, masks: BoolArray | None, actions: Array) -> IntArray:
+        """Each untried action or, of a continuous one, the way in which it is so. Otherwise -1."""
+        if isinstance(self._behaviour, BoxBehaviour):
+            return self._behaviour.departures(points, actions)
         chances = self._behaviour.probabilities(points, masks)[np.arange(len(points)), actions]
-        return (chances < self._least) | ~self._tried[actions]
+        return np.where((chances < self._least) | ~self._tried[actions], actions, -1)
 
     def far(self, points: FloatArray) -> BoolArray:
         placed = self._placed(points)
@@ -90,8 +96,8 @@ class Exits:
             return
         paths, points = step.paths[inside], as_points(step.observations[inside])
         masks, actions = None if step.masks is None else step.masks[inside], step.actions[inside]
-        untried = self._coverage.untried(points, masks, actions)
-        leaves = noted = untried
+        ways = self._coverage.untried(points, masks, actions)
+        leaves = noted = untried = ways >= 0
         if step.age >= self._next_check:
             self._next_check += 1 + step.age // _CHECKS_PER_DOUBLING
             far, was_far = self._coverage.far(points), self._was_far[paths]
@@ -99,4 +105,4 @@ class Exits:
             noted = ~(far & was_far) & (untried | far)
         self.left[paths[leaves]] = True
         self.ages[paths[noted]], self.points[paths[noted]] = step.age, points[noted]
-        self.actions[paths[noted]] = np.where(untried, actions, -1)[noted]
+        self.actions[paths[noted]] = ways[noted]

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.threads import workers
 from lspi.features.basis import as_points
-from lspi.offline.columns import Encoder, Kinds
+from lspi.offline.columns import ActionInputs, Encoder, Kinds
 from lspi.offline.learned_model import LearnedModel
 from lspi.offline.log import Log
 from lspi.offline.predictors import Endings, Motion, Predictor, Rewards, Trend
@@ -70,13 +70,13 @@ class Ensemble(LearnedModel):
 
     def __init__(self, log: Log, always_used: IntArray, rng: Generator) -> None:
         super().__init__(log.data)
-        self._log, self._count = log, log.schema.joint_count
+        self._log, self._actions = log, ActionInputs(log)
         (used, linear), going = _used_columns(log, always_used, rng), ~log.data.terminated
         self.encoder, self._kinds = Encoder.of(log.points, used), Kinds(log, used, linear)
         self.noise_size = 1 + len(self._kinds.categories)
         changes = (log.next_points - log.points)[:, self.encoder.columns] * going[:, None]
         self._change_scale = np.sqrt((changes**2).mean(axis=0)) + 1e-12
-        inputs = self.encoder(log.points, log.actions, self._count)
+        inputs = self._actions(self.encoder, log.points, log.actions)
         whole_rows = self._with_changes(inputs, log.points, log.next_points)
         with workers(None, MEMBERS) as each:
             self._members = list(
@@ -101,15 +101,12 @@ class Ensemble(LearnedModel):
             motion = Motion(log, self._kinds, inputs, weights, _MOTION_EPOCHS, rng)
             means, spreads, _ = motion(inputs[rows])
             errors = errors - means
-        return _Member(
-            motion, rewards, endings, _Donors(rows, log.actions[rows], self._count, errors, spreads)
-        )
+        groups, count = self._actions.groups(log.actions[rows]), self._actions.count
+        return _Member(motion, rewards, endings, _Donors(rows, groups, count, errors, spreads))
 
-    def step(
-        self, observations: Array, actions: IntArray, noise: FloatArray, paths: IntArray
-    ) -> Any:
+    def step(self, observations: Array, actions: Array, noise: FloatArray, paths: IntArray) -> Any:
         points, kinds, rows = as_points(observations), self._kinds, len(observations)
-        inputs, reached = self.encoder(points, actions, self._count), points.copy()
+        inputs, reached = self._actions(self.encoder, points, actions), points.copy()
         shares = [(m, np.flatnonzero(paths % MEMBERS == i)) for i, m in enumerate(self._members)]
         changes = np.empty((rows, len(kinds.numbers)))
         logits = np.empty((rows, sum(len(each.values) for each in kinds.categories)), np.float32)
@@ -119,7 +116,7 @@ class Ensemble(LearnedModel):
             if motion:
                 means, spreads, logits[own] = motion(inputs[own])
             if donors:
-                drawn = donors.draw(actions[own], spreads, noise[own, 0])
+                drawn = donors.draw(self._actions.groups(actions[own]), spreads, noise[own, 0])
                 changes[own], lenders[own] = (
                     means + spreads * donors.residuals[drawn],
                     donors.rows[drawn],
@@ -157,7 +154,7 @@ def _used_columns(log: Log, always_used: IntArray, rng: Generator) -> tuple[Bool
     ending too rare to show. Also those whose next value is exactly linear in the row.
     """
     encoder, going = Encoder.of(log.points), ~log.data.terminated
-    inputs = encoder(log.points, log.actions, log.schema.joint_count)
+    inputs = ActionInputs(log)(encoder, log.points, log.actions)
     used, linear = np.zeros((2, log.points.shape[1]), bool)
     used[always_used] = True
     if going.any():

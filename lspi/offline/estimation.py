@@ -15,7 +15,7 @@ from lspi.offline.assessment import assess, assessed, discount_of, estimators_fo
 from lspi.offline.intervals import alone
 from lspi.offline.lstdq import lstdq_reading
 from lspi.offline.reasons import NOTABLE_SHARE, leaving
-from lspi.policies.adapters import PolicyLike, as_policy
+from lspi.policies.adapters import PolicyLike
 
 
 class CoverageWarning(UserWarning):
@@ -56,10 +56,12 @@ def estimate_value(
         value = assessment.value
     elif estimator is not None:
         raise ValueError("features are LSTDQ's, so pass either features or an estimator")
+    elif log.schema.is_continuous:
+        raise ValueError("features are for a few discrete actions: leave them out")
     else:
         basis, rng = as_basis(features, seed).fit(dataset), np.random.default_rng(seed)
         with serial_blas:
-            reading = lstdq_reading(as_policy(policy, log.schema), log, basis, resamples, rng)
+            reading = lstdq_reading(estimators.form.inward(policy), log, basis, resamples, rng)
         value, outside = alone(log, reading), reading.outside
     if outside.share >= NOTABLE_SHARE and outside.down + outside.up > (value.high - value.low) / 4:
         message = f"the interval is wide because {leaving(log, outside)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -11,15 +11,20 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.features.automatic import is_tabular
 from lspi.features.basis import as_points
 from lspi.features.scaling import without_wild_rows
-from lspi.offline.behaviour import Behaviour, CountedBehaviour, cloned_by_network
+from lspi.offline.action_forms import Form
+from lspi.offline.behaviour import CountedBehaviour, cloned_by_network
+from lspi.offline.box_behaviour import cloned_in_box
+from lspi.offline.box_fitted_q import BoxFittedQ
 from lspi.offline.fitted_q import FittedQ, Successors, q_values
 from lspi.offline.importance import Reweighted
 from lspi.offline.log import Log
 from lspi.offline.readings import Answers, Outside, Reading
 from lspi.offline.simulation import Simulation
 from lspi.offline.table import Table
-from lspi.policies.adapters import next_probabilities
 from lspi.policies.base import Policy
+from lspi.policies.box import BoxClone, WithinSpace
+from lspi.policies.fitted import FittedPolicy
+from lspi.policies.supported import ClonePolicy
 
 ESTIMATORS = ("model", "fqe", "wis", "wdr")
 _DIVERGED = "its regressions diverge"
@@ -37,8 +42,10 @@ class _Rows(NamedTuple):
 
 
 class Estimators:
-    def __init__(self, log: Log, seed: int | None) -> None:
-        self.log, self.is_tabular = log, is_tabular(log.data)
+    def __init__(self, log: Log, seed: int | None, form: Form | None = None) -> None:
+        """`form` relates the log's actions to the user's, if those are others."""
+        self.log, self.form = log, form or Form(log.data)
+        self.is_tabular = not log.schema.is_continuous and is_tabular(log.data)
         self._seeds = dict(
             zip(_STREAMS, np.random.SeedSequence(seed).spawn(len(_STREAMS)), strict=True)
         )
@@ -53,10 +60,18 @@ class Estimators:
         return log if data is log.data else Log(data, log.gamma, log.horizon)
 
     @cached_property
-    def behaviour(self) -> Behaviour:
+    def behaviour(self) -> Any:
+        """A `Behaviour` or, for continuous actions, a `BoxBehaviour`."""
+        if self.log.schema.is_continuous:
+            return cloned_in_box(self.tame, self._rng("behaviour"))
         if self.is_tabular:
             return CountedBehaviour.of(self.log)
         return cloned_by_network(self.tame, self._rng("behaviour"))
+
+    def clone(self, draws: bool = True, seed: int | None = None) -> FittedPolicy:
+        """Draws as the logger does or, without `draws`, takes its usual action."""
+        kind = BoxClone if self.log.schema.is_continuous else ClonePolicy
+        return kind(self.log.schema, self.behaviour, draws, seed)
 
     @cached_property
     def propensities(self) -> FloatArray:
@@ -77,11 +92,19 @@ class Estimators:
 
     @cached_property
     def fitted_q(self) -> FittedQ:
-        return FittedQ(self.log, self.behaviour, self.simulation.model.encoder, self._rng("fqe"))
+        kind = BoxFittedQ if self.log.schema.is_continuous else FittedQ
+        return kind(self.log, self.behaviour, self.simulation.model.encoder, self._rng("fqe"))
 
     def read(self, policy: Policy, names: Sequence[str]) -> tuple[Outside, Answers]:
         """Where the policy leaves the log, and the named estimators' answers."""
-        rng = self._rng("acting")
+        rng, log = self._rng("acting"), self.log
+        # A box that was read off the log only says what was tried, and forbids nothing.
+        if (
+            log.schema.is_continuous
+            and log.data._action_space_given
+            and policy is not self.behaviour
+        ):
+            policy = WithinSpace(policy, log.schema.action_space)
         if self.is_tabular:
             model, fqe, rows = self._from_table(policy, rng)
         else:
@@ -107,22 +130,21 @@ class Estimators:
         self, policy: Policy, model: Reading, rng: Generator
     ) -> tuple[Reading | str, _Rows]:
         log, fitted_q = self.log, self.fitted_q
-        chances = policy.probabilities(log.data.observations, log.data.action_masks, rng)
+        chances = fitted_q.chances(policy, log.data.observations, log.data.action_masks, rng)
         # The policy is asked about a next observation only where no row follows.
         later, stops = np.roll(chances, -1, axis=0), np.flatnonzero(log.breaks)
-        later[stops] = next_probabilities(policy, log.data[stops], rng)
-        fit, taken = (
-            fitted_q.fit(chances, fitted_q.logged(later)),
-            (np.arange(len(log)), log.actions),
-        )
+        later[stops] = fitted_q.next_chances(policy, log.data[stops], rng)
+        fit, taken = fitted_q.fit(chances, fitted_q.logged(later)), fitted_q.taken
         if fit is None or (rehearsed := self._rehearsed(policy, chances, rng)) is None:
-            return _DIVERGED, _Rows(chances[taken], None)
+            return _DIVERGED, _Rows(taken(chances), None)
         q, next_q = (q_values(each, fit.weights) for each in (fitted_q.now, fitted_q.later))
-        values = q[taken], (chances * q).sum(axis=1), (later * next_q).sum(axis=1)
-        return fitted_q(fit, rehearsed - model.value) or _DIVERGED, _Rows(chances[taken], values)
+        values = taken(q), (chances * q).sum(axis=1), (later * next_q).sum(axis=1)
+        return fitted_q(fit, rehearsed - model.value) or _DIVERGED, _Rows(taken(chances), values)
 
     def _from_episodes(self, rows: _Rows) -> Answers:
         log = self.log
+        if log.schema.is_continuous:
+            return dict.fromkeys(["wis", "wdr"], "no policy repeats a logged amount exactly")
         episodes = Reweighted(log, rows.chances, self.propensities)
         if not episodes.is_possible:
             return dict.fromkeys(["wis", "wdr"], "too few episodes are whole")
@@ -156,6 +178,6 @@ class Estimators:
         The right answer is then the model's own value, so the difference is its features' bias.
         """
         reached, masks, rewards, features, discounts = self._simulated_rows
-        later = discounts * policy.probabilities(reached, masks, rng)
+        later = discounts * self.fitted_q.chances(policy, reached, masks, rng)
         fit = self.fitted_q.fit(chances, Successors(rewards, features, later))
         return None if fit is None else float(self.log.start_weights @ fit.starts)

@@ -1,17 +1,19 @@
 """Fitted Q evaluation, on the last layer of a network that has learned the logger's values."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from lspi._utils.arrays import Array, FloatArray, IntArray
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.blocks import in_blocks
-from lspi.offline.behaviour import Behaviour
+from lspi.data.dataset import Dataset
 from lspi.offline.columns import Encoder
 from lspi.offline.log import Log
 from lspi.offline.readings import Reading
 from lspi.policies.adapters import next_probabilities
+from lspi.policies.base import Policy
 from lspi.solvers.network import MEAN, Head, Network, Split, train, training_steps
 
 _EPOCHS, _MOST_WEIGHTS = 5, 320
@@ -49,9 +51,9 @@ class FittedQ:
     It is repeated to the horizon. Without one it converges to LSTDQ's solution, if at all.
     """
 
-    def __init__(self, log: Log, behaviour: Behaviour, encoder: Encoder, rng: Generator) -> None:
+    def __init__(self, log: Log, behaviour: Policy, encoder: Encoder, rng: Generator) -> None:
         self._log, self._encoder, data = log, encoder, log.data
-        self._count, inputs = log.schema.joint_count, encoder(log.points)
+        inputs = encoder(log.points)
         gammas = (log.gamma, log.gamma**4, 0.0)
         returns = np.column_stack([log.returns_to_go(gamma) for gamma in gammas])
         targets = (returns - returns.mean(axis=0)) / (returns.std(axis=0) + 1e-300)
@@ -67,23 +69,63 @@ class FittedQ:
         self._whitening = axes[:, kept] / np.sqrt(sizes[kept])
 
         self.now, self.later = self.features(log.points), self.features(log.next_points)
-        self._by_action = [
+        self._inverse = np.linalg.inv(self._gram())
+        chances = self.chances(behaviour, data.observations, data.action_masks, rng)
+        self._logger = self.fit(chances, self.logged(self.next_chances(behaviour, data, rng)))
+
+    @property
+    def _count(self) -> int:
+        """How many blocks of weights there are."""
+        return self._log.schema.joint_count
+
+    @cached_property
+    def _by_action(self) -> list[tuple[int, IntArray]]:
+        return [
             (action, part)
             for action in range(self._count)
-            for own in [np.flatnonzero(log.actions == action)]
+            for own in [np.flatnonzero(self._log.actions == action)]
             for part in np.array_split(own, len(own) // _LONG_LOG + 1)
         ]
-        width, shared = self.now.shape[1], np.full((self._count,) * 2, 1 / self._count)
+
+    def chances(
+        self, policy: Policy, observations: Array, masks: BoolArray | None, rng: Any
+    ) -> FloatArray:
+        """What each block's value counts for, in the value of each state under the policy."""
+        return policy.probabilities(observations, masks, rng)
+
+    def next_chances(self, policy: Policy, data: Dataset, rng: Generator) -> FloatArray:
+        return next_probabilities(policy, data, rng)
+
+    def taken(self, values: FloatArray) -> FloatArray:
+        """From each row's value of each block, to that of its logged action."""
+        return values[np.arange(len(values)), self._log.actions]
+
+    def _ridge(self, shared: FloatArray) -> FloatArray:
+        """`shared` projects the blocks onto what all actions have in common."""
         ridge = _SHARED_RIDGE * shared + _ACTION_RIDGE * (np.eye(self._count) - shared)
-        gram = np.kron(ridge * log.weights.mean(), np.diag(np.append(np.ones(width - 1), 1e-3)))
+        sizes = np.append(np.ones(self.now.shape[1] - 1), 1e-3)
+        return np.kron(ridge * self._log.weights.mean(), np.diag(sizes))
+
+    def _gram(self) -> FloatArray:
+        width, gram = self.now.shape[1], self._ridge(np.full((self._count,) * 2, 1 / self._count))
         for action, own in self._by_action:
             block = slice(action * width, (action + 1) * width)
             gram[block, block] += self._weighted(own).T @ self.now[own]
-        self._inverse = np.linalg.inv(gram)
-        chances = behaviour.probabilities(data.observations, data.action_masks)
-        self._logger = self.fit(chances, self.logged(next_probabilities(behaviour, data, rng)))
+        return gram
 
-    def _weighted(self, rows: IntArray) -> FloatArray:
+    def _sums(self, successors: Successors) -> tuple[FloatArray, FloatArray]:
+        """γΦᵀΦ′ and Φᵀr."""
+        width, (rewards, features, later) = self.now.shape[1], successors
+        products = np.zeros((self._count, width, self._count, width))
+        paid = np.zeros((self._count, width))
+        for action, own in self._by_action:
+            weighted, reached, shares = self._weighted(own), features[own], later[own]
+            paid[action] += rewards[own] @ weighted
+            for following in np.flatnonzero(shares.any(axis=0)):
+                products[action, :, following] += (weighted.T * shares[:, following]) @ reached
+        return products.reshape(paid.size, -1), paid.ravel()
+
+    def _weighted(self, rows: IntArray | slice) -> FloatArray:
         return self.now[rows] * self._log.weights[rows, None]
 
     def features(self, points: Array) -> FloatArray:
@@ -103,15 +145,7 @@ class FittedQ:
         """From a policy's probabilities at each row. None if it diverges."""
         log, (rewards, features, later) = self._log, successors
         first, opening = chances[log.starts], self.now[log.starts]
-        width = self.now.shape[1]
-        products = np.zeros((self._count, width, self._count, width))
-        paid = np.zeros((self._count, width))
-        for action, own in self._by_action:
-            weighted, reached, shares = self._weighted(own), features[own], later[own]
-            paid[action] += rewards[own] @ weighted
-            for following in np.flatnonzero(shares.any(axis=0)):
-                products[action, :, following] += (weighted.T * shares[:, following]) @ reached
-        backup, paid = self._inverse @ products.reshape(paid.size, -1), self._inverse @ paid.ravel()
+        backup, paid = (self._inverse @ each for each in self._sums(successors))
         here = ((first.T * log.start_weights) @ opening).ravel()
         weights, visits = np.zeros((2, len(paid)))
         limit = 100 * np.abs(log.allowed()).max() + 1
@@ -123,14 +157,13 @@ class FittedQ:
         weights, previous, ratios = (
             w.reshape(self._count, -1) for w in (weights, previous, visits @ self._inverse)
         )
-        taken = np.arange(len(log)), log.actions
         errors = (
             rewards
             + (later * q_values(features, previous)).sum(axis=1)
-            - q_values(self.now, weights)[taken]
+            - self.taken(q_values(self.now, weights))
         )
         values = (first * (opening @ weights.T)).sum(axis=1)
-        return QFit(weights, values, log.weights * q_values(self.now, ratios)[taken] * errors)
+        return QFit(weights, values, log.weights * self.taken(q_values(self.now, ratios)) * errors)
 
     def __call__(self, fit: QFit, bias: float) -> Reading | None:
         if (logger := self._logger) is None:

@@ -23,7 +23,7 @@ def guarded(
     A fit on a controller's log values actions that it has hardly seen, and is often ruinous.
     """
     is_table = isinstance(learned.q, LinearQ) and isinstance(learned.q.layout.basis, Tabular)
-    if acts_at_random(dataset, is_table):
+    if not dataset.schema.is_continuous and acts_at_random(dataset, is_table):
         return learned, None
     from lspi.offline.portfolio import choose_beside
 

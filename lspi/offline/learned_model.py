@@ -24,8 +24,8 @@ class Step(NamedTuple):
     paths: IntArray
     observations: Array
     masks: BoolArray | None
-    actions: IntArray
-    """Counted from 0."""
+    actions: Array
+    """Counted from 0, or a row of numbers for each continuous one."""
     rewards: FloatArray
     lost: BoolArray
     """Where the model cannot say what happens. Such a path stops."""
@@ -40,11 +40,13 @@ class LearnedModel(ABC):
     """How many uniform numbers a step takes."""
 
     def __init__(self, data: Dataset) -> None:
-        self._first_action, self.masks_at = data.schema.first_actions[0], recorded_masks(data)
+        schema, self.masks_at = data.schema, recorded_masks(data)
+        self._first_action = 0 if schema.is_continuous else schema.first_actions[0]
+        self._no_action = np.zeros(schema.action_size) if schema.is_continuous else np.int64(0)
 
     @abstractmethod
     def step(
-        self, observations: Array, actions: IntArray, noise: FloatArray, paths: IntArray
+        self, observations: Array, actions: Array, noise: FloatArray, paths: IntArray
     ) -> tuple[Array, FloatArray, FloatArray, BoolArray]:
         """Next observations, rewards, the chance of an ending, and where the data cannot say."""
 
@@ -58,7 +60,8 @@ class LearnedModel(ABC):
     ) -> Iterator[Step]:
         """Each policy plays from each start, under common noise. Paths are in that order."""
         each, observations = len(starts), np.concatenate([starts] * len(policies))
-        alive, actions = np.ones(len(observations)), np.zeros(len(observations), np.int64)
+        alive = np.ones(len(observations))
+        actions = np.full((len(observations), *self._no_action.shape), self._no_action)
         for age in range(steps):
             if not len(live := np.flatnonzero(alive > _NEGLIGIBLE)):
                 return
@@ -66,7 +69,8 @@ class LearnedModel(ABC):
             for number in np.unique(live // each):
                 own = slice(number * each, (number + 1) * each)
                 legal = None if masks is None else masks[own]
-                actions[own] = policies[number].choose(observations[own], legal, acting)
+                chosen = policies[number].choose(observations[own], legal, acting)
+                actions[own] = np.reshape(chosen, actions[own].shape)
             seen, taken, before = (
                 observations[live],
                 actions[live] - self._first_action,

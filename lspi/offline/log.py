@@ -45,7 +45,7 @@ class Log:
         if (np.diff(episode) < 0).any():
             dataset, episode = dataset[np.argsort(episode, kind="stable")], np.sort(episode)
         self.data, self.schema, self.gamma, self.episode = dataset, dataset.schema, gamma, episode
-        self.actions = self.schema.action_indices(dataset.actions)
+        self.actions: Array = self.listed(dataset.actions)
         self.weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
         self.tally = Tally.of(dataset, self.schema)
         self.has_one_reward = not np.ptp(dataset.rewards)
@@ -83,6 +83,12 @@ class Log:
 
     def __len__(self) -> int:
         return len(self.data)
+
+    def listed(self, actions: Array) -> Array:
+        """Discrete actions counted from 0, or a row of numbers for each continuous one."""
+        return (
+            as_points(actions) if self.schema.is_continuous else self.schema.action_indices(actions)
+        )
 
     @cached_property
     def points(self) -> FloatArray:

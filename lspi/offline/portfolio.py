@@ -21,7 +21,7 @@ from lspi.offline.log import Log
 from lspi.offline.search import Search
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
-from lspi.policies.supported import ClonePolicy, GuardedPolicy, SupportedPolicy
+from lspi.policies.supported import GuardedPolicy, SupportedPolicy
 from lspi.values.region import KnownStates, Neighbourhood, Region
 
 Learner: TypeAlias = Callable[[], FittedPolicy | None]
@@ -52,8 +52,8 @@ class Choice(NamedTuple):
 
 def simple_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
     """Those that take next to no time."""
-    log, logger = estimators.log, estimators.behaviour
-    learners: dict[str, Learner] = {_LIKELIEST: partial(ClonePolicy, log.schema, logger, False)}
+    log, likeliest = estimators.log, estimators.clone(draws=False)
+    learners: dict[str, Learner] = {_LIKELIEST: lambda: likeliest}
     if estimators.is_tabular:
         prior_rows = estimators.table.prior_rows
         learners[_CAUTIOUS] = cache(partial(cautious_table, log, prior_rows, seed))
@@ -150,7 +150,6 @@ def choose(
 
     Outside any `region` each acts as the clone does, and is assessed so.
     """
-    log = assessor.estimators.log
 
     def tried(learn: Learner) -> tuple[FittedPolicy, Assessment] | None:
         if (policy := learn()) is None:
@@ -160,7 +159,7 @@ def choose(
 
     with serial_blas, progress_bar(progress, "fit", "candidates", len(learners) + 1) as advance:
         # Alone, so that the estimators are fitted before several threads ask them.
-        clone = ClonePolicy(log.schema, assessor.estimators.behaviour, True, seed)
+        clone = assessor.estimators.clone(seed=seed)
         found: dict[str, tuple[FittedPolicy, Assessment]] = {CLONE: (clone, assessor.assess(clone))}
         advance(1)
         with workers(None, len(learners)) as run:
@@ -224,7 +223,9 @@ def choose_beside(
     estimators = assessor.estimators
     with serial_blas:
         learners = simple_learners(estimators, seed)
-        if not estimators.is_tabular:
+        if dataset.schema.is_continuous:  # Its policy keeps to the logger's support already.
+            learners = {_OWN: lambda: learned} | learners
+        elif not estimators.is_tabular:
             learners = {_OWN: partial(SupportedPolicy, learned, estimators.behaviour)} | learners
         # The assessment counts the very rows that a plain table was fitted to, and shares its luck.
         elif _agreement(learned, learners[_CAUTIOUS](), dataset) >= _CLOSE_AGREEMENT:

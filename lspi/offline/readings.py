@@ -13,7 +13,8 @@ class Outside(NamedTuple):
     up: float = 0.0
     """How far the value rises if it earns the most."""
     action: int | None = None
-    """The action by which it most often leaves, counted from 0, unless it drifts out."""
+    """The action by which it most often leaves, counted from 0, unless it drifts out. For
+    continuous actions it is a number from `BoxBehaviour.departures`."""
     column: int | None = None
     """The column in which it drifts furthest, if it does."""
     place: float = 0.0

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lspi.data.schema import Schema
+from lspi.offline.box_behaviour import DEPARTURES
 from lspi.offline.intervals import Intervals
 from lspi.offline.log import Log
 from lspi.offline.readings import Answers, Outside
@@ -27,6 +28,11 @@ def _column_name(schema: Schema, position: int) -> str:
 
 
 def _action_name(schema: Schema, index: int) -> str:
+    if schema.is_continuous:
+        column, way = divmod(index, len(DEPARTURES))
+        name = repr(names[column]) if (names := schema.action_columns) else "the action"
+        name += f"'s column {column}" * (not names and schema.action_size > 1)
+        return f"{DEPARTURES[way]} of {name}"
     return f"action {np.asarray(schema.named(schema.first_actions[0] + index)).item()!r}"
 
 

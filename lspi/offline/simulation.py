@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from lspi._utils.arrays import FloatArray
 from lspi.offline.behaviour import Behaviour
+from lspi.offline.box_behaviour import BoxBehaviour
 from lspi.offline.coverage import Coverage, Exits
 from lspi.offline.dynamics import MEMBERS, Ensemble
 from lspi.offline.log import Log
@@ -34,7 +35,9 @@ class _Played(NamedTuple):
 class Simulation:
     """Every policy, and the logger's clone, plays from the same starts under the same noise."""
 
-    def __init__(self, log: Log, learned_from: Log, behaviour: Behaviour, rng: Generator) -> None:
+    def __init__(
+        self, log: Log, learned_from: Log, behaviour: Behaviour | BoxBehaviour, rng: Generator
+    ) -> None:
         self._log, self._behaviour = log, behaviour
         self.model = Ensemble(learned_from, behaviour.columns, rng)
         self.coverage = Coverage(learned_from, behaviour, self.model.encoder, rng)

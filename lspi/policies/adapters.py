@@ -13,7 +13,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, iterate
 from numpy.random import Generator
 
-from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, refuse_rows
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, numbers, refuse_rows
 from lspi._utils.threads import users_code
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
@@ -77,6 +77,8 @@ class _Adapter(Policy):
                 f"the policy gave shape {answer.shape} for {rows} observations; expected {shape}. "
                 "A plain function gets one observation at a time, lspi.Batched(function) a batch"
             )
+        if self.schema.is_continuous:
+            return numbers("the policy's actions", answer.reshape(shape)), None
         actions = self.schema.coded(answer.reshape(shape))
         return actions.astype(np.int64) if actions.dtype == np.bool_ else actions, None
 

@@ -21,6 +21,16 @@ from lspi.policies.base import Policy, Predictor
 from lspi.policies.uniform import stacked
 
 
+class _Medians:
+    """Stands in for a generator, so that a policy which draws amounts gives their medians."""
+
+    def random(self, shape: tuple[int, ...]) -> FloatArray:
+        return np.full(shape, 0.5)
+
+
+MEDIANS: Any = _Medians()
+
+
 class FittedPolicy(Predictor):
     """`choose` gives every agent's action; `predict` and `player` give one side's."""
 
@@ -50,7 +60,7 @@ class FittedPolicy(Predictor):
         schema = self.schema
         batch, single = schema.observations(observations)
         masks = schema.masks(masks, len(batch))
-        if not schema.action_space.shape:
+        if schema.is_continuous or not schema.action_space.shape:
             actions = self.side_actions(batch, masks, "max", rng)
         else:
             actions = np.empty((len(batch), len(schema.action_counts)), np.int64)
@@ -66,9 +76,13 @@ class FittedPolicy(Predictor):
         self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
     ) -> FloatArray:
         """In a game, the maximiser's."""
+        if self.schema.is_continuous:
+            raise ValueError("continuous actions have no probabilities: use predict")
         return self._maximiser.probabilities(observations, masks)
 
     def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+        if self.schema.is_continuous:
+            return self.choose(observation, masks, MEDIANS if deterministic else None)
         if self.schema.action_space.shape:
             return self._maximiser._predict(observation, masks, deterministic)
         return self.schema.named(self.choose(observation, masks, None))

@@ -12,7 +12,7 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.data.schema import Schema
 from lspi.policies.base import draw, one_hot
 from lspi.policies.fitted import FittedPolicy
-from lspi.policies.q_policy import LinearQPolicy, QPolicy
+from lspi.policies.q_policy import LinearQPolicy
 from lspi.storage.registry import saved_type
 from lspi.values.region import Region
 
@@ -32,7 +32,7 @@ def supported_actions(logger: LoggerModel, batch: Array, masks: BoolArray | None
 
 class _MayDraw(FittedPolicy):
     def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
-        if not deterministic:
+        if not deterministic or self.schema.is_continuous:
             return super()._predict(observation, masks, deterministic)
         likeliest = self.probabilities(observation, masks).argmax(axis=-1)
         return self.schema.named(
@@ -122,7 +122,8 @@ class GuardedPolicy(FittedPolicy):
 class DeferringPolicy(_MayDraw):
     """Acts by a safer policy, and keeps the one that was `learned` so that its Q can be read."""
 
-    learned: QPolicy[Any]
+    learned: Any
+    """A policy that has a `q`."""
     acting: FittedPolicy
 
     def __post_init__(self) -> None:

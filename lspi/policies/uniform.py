@@ -44,6 +44,9 @@ class Uniform(Policy):
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
         rows = batch_size(observations)
         if self._ranges is None:
+            space = self.action_space
+            if isinstance(space, spaces.Box) and space.is_bounded() and space.dtype.kind == "f":
+                return rng.uniform(space.low, space.high, (rows, *space.shape)).astype(space.dtype)
             return stacked(
                 self.action_space, [self.choose_one(None, None, rng) for _ in range(rows)]
             )
@@ -90,6 +93,8 @@ class Exploring(Policy):
 
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
         actions = np.array(self._policy.choose(observations, masks, rng))
+        if isinstance(self.action_space, spaces.Box):  # A rule may answer in whole numbers.
+            actions = actions.astype(np.result_type(actions, self.action_space.dtype))
         exploring = rng.random(len(actions)) < self._epsilon
         actions[exploring] = self._uniform.choose(observations, masks, rng)[exploring]
         return actions

@@ -4,6 +4,7 @@ A network has one or more heads. Each is a stretch of outputs with a loss of its
 trainer fits probabilities, noisy quantities and Q-values.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -15,10 +16,12 @@ from lspi._utils.arrays import Array, FloatArray, IntArray, integers
 from lspi._utils.compiled import inlined, kernel, vectorised
 from lspi.storage.registry import saved_type
 
-MEAN, GAUSSIAN, CLASSES, Q_VALUES = range(4)
+MEAN, GAUSSIAN, CLASSES, Q_VALUES, CLIPPED, WEIGHTS = range(6)
 BATCH = 128
 _CHECKS, _PATIENCE, _MOST_HELD_OUT = 10, 4, 4000
 _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD = -5.0, 3.0
+_EDGE_SHARE = 0.01
+"""Of uniform draws, the share that counts as lying on each end of their range."""
 _BLOCK = 512
 """Rows that go through the layers together, so that they stay in cache."""
 _F = np.float32
@@ -32,6 +35,10 @@ class Head(NamedTuple):
     - `CLASSES`: `width` logits, whose softmax is mixed with a share `setting` of the uniform.
     - `Q_VALUES`: `width` values. Its two target columns are an action and that action's value.
       `setting` weighs the conservative penalty, log Σ exp Q less that action's Q.
+    - `CLIPPED`: a Gaussian's mean and log spread, for draws that were clipped to [−1, 1]. It is
+      mixed with a share `setting` of the uniform.
+    - `WEIGHTS`: `width` weights, with the squared error of their sum over as many features. Its
+      target columns are the wanted sum and then the features.
 
     A head skips the rows in which its first target is NaN.
     """
@@ -42,7 +49,11 @@ class Head(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        return 2 if self.loss == GAUSSIAN else self.width
+        return 2 if self.loss in (GAUSSIAN, CLIPPED) else self.width
+
+    @property
+    def targets(self) -> int:
+        return {Q_VALUES: 2, WEIGHTS: 1 + self.width}.get(self.loss, 1)
 
 
 @inlined
@@ -103,6 +114,23 @@ def _softmax(outputs: Array, into: Array, i: int, first: int, width: int) -> flo
     return top + np.log(total)
 
 
+@inlined
+def _clipped_gaussian(target: float, mean: float, log_spread: float, uniform: float) -> Any:
+    """The loss, and its slopes by the mean and by the log spread, times the spread."""
+    spread = math.exp(log_spread)
+    z = min(max((mean - target) / spread, -20.0), 20.0)
+    height = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    if abs(target) < 1:
+        own, floor, by_mean, by_spread = height / spread, uniform / 2, z, 1 - z * z
+    else:
+        own, floor = math.erfc(-target * z / math.sqrt(2)) / 2, uniform * _EDGE_SHARE
+        by_mean = -target * height / own
+        by_spread = -z * by_mean
+    own *= 1 - uniform
+    share = own / (own + floor)
+    return -math.log(own + floor), share * by_mean, share * max(by_spread * spread, -10.0)
+
+
 @kernel
 def _losses(heads: FloatArray, outputs: Array, targets: Array, slopes: Array) -> FloatArray:
     """(rows, heads). `slopes` gets the derivatives by the outputs."""
@@ -127,6 +155,20 @@ def _losses(heads: FloatArray, outputs: Array, targets: Array, slopes: Array) ->
                 slopes[i, at], widening = z, (1 - z * z) * spread
                 if (outputs[i, at + 1] - log_spread) * widening >= 0:
                     slopes[i, at + 1] = max(widening, -10.0)
+            elif loss == CLIPPED:
+                log_spread = min(max(outputs[i, at + 1], _LEAST_LOG_SPREAD), _MOST_LOG_SPREAD)
+                losses[i, h], slopes[i, at], widening = _clipped_gaussian(
+                    target, outputs[i, at], log_spread, setting
+                )
+                if (outputs[i, at + 1] - log_spread) * widening >= 0:
+                    slopes[i, at + 1] = widening
+            elif loss == WEIGHTS:
+                error = -target
+                for j in range(width):
+                    error += outputs[i, at + j] * targets[i, column + 1 + j]
+                for j in range(width):
+                    slopes[i, at + j] = error * targets[i, column + 1 + j]
+                losses[i, h] = error**2 / 2
             else:
                 taken, log_total = at + int(target), _softmax(outputs, slopes, i, at, width)
                 if loss == CLASSES:
@@ -139,8 +181,8 @@ def _losses(heads: FloatArray, outputs: Array, targets: Array, slopes: Array) ->
                 for j in range(at, at + width):
                     slopes[i, j] *= factor
                 slopes[i, taken] += error - factor
-        at += 2 if loss == GAUSSIAN else width
-        column += 2 if loss == Q_VALUES else 1
+        at += 2 if loss in (GAUSSIAN, CLIPPED) else width
+        column += 2 if loss == Q_VALUES else 1 + width * (loss == WEIGHTS)
     return losses
 
 
@@ -229,7 +271,8 @@ def _descend(
 def _matrix(name: str, values: Array, width: int) -> Array:
     if values.ndim != 2 or values.shape[1] != width:
         raise ValueError(f"{name} has shape {values.shape}; the network needs {width} columns")
-    return np.require(values, _F, ["C", "W"])
+    is_ready = values.dtype == _F and values.flags.c_contiguous and values.flags.writeable
+    return values if is_ready else np.require(values, _F, ["C", "W"])
 
 
 @saved_type
@@ -247,13 +290,13 @@ class Network:
             integers("sizes", self.sizes),
             np.require(self.parameters, _F, ["C", "W"]),
         )
-        sizes, single = self.sizes, (MEAN, GAUSSIAN)
+        sizes, single = self.sizes, (MEAN, GAUSSIAN, CLIPPED)
         if (
             sizes.shape != (4,)
             or sizes.min() < 1
             or self.parameters.shape != ((sizes[:-1] + 1) @ sizes[1:],)
             or any(
-                h.loss not in range(4) or h.width < 1 or (h.loss in single and h.width > 1)
+                h.loss not in range(6) or h.width < 1 or (h.loss in single and h.width > 1)
                 for h in self.heads
             )
             or sum(head.outputs for head in self.heads) != sizes[3]
@@ -290,7 +333,7 @@ class Network:
     @property
     def _target_columns(self) -> IntArray:
         """Where each head's targets begin, and lastly how many there are."""
-        return np.cumsum([0, *(1 + (head.loss == Q_VALUES) for head in self.heads)])
+        return np.cumsum([0, *(head.targets for head in self.heads)])
 
     def checked_targets(self, targets: Array, rows: int) -> Array:
         targets = _matrix("targets", targets, self._target_columns[-1])
@@ -309,7 +352,7 @@ class Network:
 
 
 def gaussians(outputs: Array) -> tuple[Array, Array]:
-    """The means and the spreads in the outputs of adjacent `GAUSSIAN` heads."""
+    """The means and the spreads in the outputs of adjacent `GAUSSIAN` or `CLIPPED` heads."""
     return outputs[:, ::2], np.exp(outputs[:, 1::2].clip(_LEAST_LOG_SPREAD, _MOST_LOG_SPREAD))
 
 

@@ -72,11 +72,11 @@ class Tally(NamedTuple):
     going: Rewards
     ending: Rewards
     action_weights: FloatArray
-    """Empty if there are several agents."""
+    """Empty if there are several agents, or the actions are continuous."""
 
     @classmethod
     def of(cls, data: Dataset, schema: Schema) -> "Tally":
-        alone = data.actions.ndim == 1
+        alone = data.actions.ndim == 1 and not schema.is_continuous
         totals, counts = _NO_REWARDS.copy(), np.zeros(schema.joint_count if alone else 0)
         actions = schema.action_indices(data.actions) if alone else np.empty(0, np.int64)
         _add_up(totals, counts, actions, data.rewards, data.terminated, data.weights)

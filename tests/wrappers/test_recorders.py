@@ -105,11 +105,10 @@ def test_structured_observations_are_flattened_and_can_be_acted_on(mode):
     assert len(lspi.evaluate(agent, env, episodes=3).returns) == 3
 
 
-def test_continuous_actions_are_recorded_but_not_learned_from():
+def test_continuous_actions_are_recorded():
     data = drive(Recorder(gym.make("Pendulum-v1")), 20)
     assert data.actions.shape == (20, 1)
-    with pytest.raises(ValueError, match="must be discrete"):
-        LSPI(gamma=0.9).fit(data)
+    assert data.schema.is_continuous
 
 
 def test_it_holds_what_an_sb3_agent_trained_on():
