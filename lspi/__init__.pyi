@@ -6,6 +6,8 @@ from . import plots as plots
 from . import recipes as recipes
 from . import solvers as solvers
 from . import wrappers as wrappers
+from .agents.explanation import Explanation as Explanation
+from .agents.explanation import explain as explain
 from .agents.portfolio import fit as fit
 from .comparison import compare as compare
 from .data.chunks import Chunks as Chunks

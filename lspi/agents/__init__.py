@@ -2,6 +2,7 @@
 
 from lspi.agents.base import Agent, NotFittedError
 from lspi.agents.cloning import BehaviourCloning
+from lspi.agents.explanation import Explanation as Explanation
 from lspi.agents.fqi import FQI
 from lspi.agents.games.minimax_lspi import MinimaxLSPI, lstdq_mg
 from lspi.agents.games.minimax_q import MinimaxQ

@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 T = TypeVar("T", bound=type)
 
 SAVED_TYPES: dict[str, type] = {}
-_PACKAGES = ("lspi.data.dataset", "lspi.agents", "lspi.offline.portfolio", "lspi.planning")
+_PACKAGES = (
+    "lspi.data.dataset",
+    "lspi.agents",
+    "lspi.offline.portfolio",
+    "lspi.offline.explaining.findings",
+    "lspi.planning",
+)
 """Importing these registers every type. The cheapest come first."""
 
 

@@ -1,0 +1,1 @@
+"""What a policy does on a log, in terms that a person can check."""
