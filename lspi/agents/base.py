@@ -154,6 +154,43 @@ class Agent:
         """
         archive.write(path, self)
 
+    def export(
+        self,
+        path: str | PathLike[str],
+        *,
+        masks: bool | None = None,
+        deterministic: bool | None = None,
+    ) -> dict[str, Any]:
+        """Write an ONNX file that acts as `predict` does, and describe its inputs and outputs.
+
+        It needs the `onnx` extra. If the agent cannot be exported, a ValueError says why.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        masks
+            Whether it takes `action_masks`. By default it does if the agent's data had masks.
+        deterministic
+            As in `predict`. With False the file draws wherever the agent does. None is True, with
+            a warning if the agent draws in states that its log covers.
+        """
+        from lspi.export.graph import NotExportable
+        from lspi.export.model import export
+
+        policy, region = self.policy_, vars(self).get("region_")
+        if not self._acts_alike:
+            raise NotExportable(f"your class {type(self).__name__} acts by code of its own")
+        return export(
+            policy, region, getattr(self, "assessment_", None), path, masks, deterministic
+        )
+
+    @property
+    def _acts_alike(self) -> bool:
+        """Whether it acts as the nearest of our own classes does."""
+        own, ours = type(self), self.saved_as
+        return all(getattr(own, name, None) is getattr(ours, name, None) for name in _ACTING)
+
     @property
     def _linear(self) -> LinearQPolicy:
         if not isinstance(getattr(self.policy_, "q", None), LinearQ | LinearBoxQ):
@@ -211,10 +248,7 @@ class Agent:
         results = {"policy_": self.policy_} | {k: v for k, v in vars(self).items() if _is_result(k)}
         saved: dict[str, Any] = {"settings": self._saved_settings(), "results": results}
         if own is not ours:
-            acts_alike = all(
-                getattr(own, name, None) is getattr(ours, name, None) for name in _ACTING
-            )
-            saved["subclass"] = {"name": _full_name(own), "acts_alike": acts_alike}
+            saved["subclass"] = {"name": _full_name(own), "acts_alike": self._acts_alike}
         return saved
 
     @classmethod

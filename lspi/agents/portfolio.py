@@ -153,7 +153,10 @@ class Portfolio(Agent):
             max_iterations=50, threads=1,
         )  # fmt: skip
         policy = _quietly(agent, data.replace(action_masks=masks, next_action_masks=allowed))
-        return None if policy is None else SupportedPolicy(policy, logger)
+        if policy is None:
+            return None
+        policy.schema.has_masks = data.schema.has_masks  # Those masks were not the log's.
+        return SupportedPolicy(policy, logger)
 
     def _least_squares(self, dataset: Dataset, gamma: float) -> dict[str, Any]:
         """These trust every Q-value alike, which pays only on a random log."""

@@ -15,6 +15,8 @@ from lspi.storage.registry import saved_type
 KINDS = ("number", "flag", "category", "time")
 CYCLES = {"day": 86_400, "week": 7 * 86_400, "year": 31_556_952}
 """Their lengths in seconds."""
+WAVE_DECIMALS = 9
+"""So that sines which should be equal are, whoever computes them."""
 MOST_CATEGORIES = 200
 MOST_STATES = 10_000
 """The limit on categories where they are the whole observation, and so need no position each."""
@@ -111,7 +113,8 @@ class Column:
         lengths = np.array([CYCLES[cycle] for cycle in self.cycles])
         angles = 2 * np.pi * (seconds[:, None] % lengths / lengths)
         waves = np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(seconds), -1)
-        return np.nan_to_num(waves)  # A missing time is the middle of each circle.
+        # A missing time is the middle of each circle.
+        return np.nan_to_num(waves).round(WAVE_DECIMALS) + 0.0
 
     def cells(self, rows: Array) -> Cells:
         """The inverse of `encoder`, from flat rows. A time cannot be had back from its cycles."""

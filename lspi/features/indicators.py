@@ -100,18 +100,19 @@ class Tabular(SlotBasis):
         return RowIndex(as_float32(as_points(self.cells)))
 
     @cached_property
-    def _tree(self) -> tuple[Any, FloatArray]:
+    def _tree(self) -> tuple[Any, FloatArray, FloatArray]:
+        """The cells' tree, their scale, and a tiny shift that settles ties between cells."""
         from scipy.spatial import KDTree
 
         spread = (points := as_points(self.cells)).std(axis=0)
         scale = 1 / np.where(spread > 0, spread, np.inf)
-        return KDTree(points * scale), scale
+        return KDTree(points * scale), scale, -1e-7 * np.random.default_rng(0).random(len(scale))
 
     def _closest(self, points: FloatArray) -> IntArray:
         if not self.nearest:
             return self._rounded.find(as_float32(points))
-        tree, scale = self._tree
-        return np.minimum(tree.query(points * scale)[1], len(self.cells) - 1)
+        tree, scale, nudge = self._tree
+        return np.minimum(tree.query(points * scale + nudge)[1], len(self.cells) - 1)
 
 
 def as_float32(points: FloatArray) -> FloatArray:
