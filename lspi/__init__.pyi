@@ -35,6 +35,8 @@ from .planning import exploitability as exploitability
 from .planning import solve as solve
 from .policies.adapters import Batched as Batched
 from .recipes import recipe as recipe
+from .reporting.page import ReportPage as ReportPage
+from .reporting.page import report as report
 from .storage.loading import load as load
 
 __version__: str

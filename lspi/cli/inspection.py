@@ -1,39 +1,13 @@
 """What `lspi inspect` prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
+from lspi._utils.text import printable
+from lspi.reporting.facts import holding, some, stretches
 
-_SHOWN = 12
+_MOST_ACTIONS = 48
 _MOST_STRETCHES = 200
-
-
-def _shown(text: str) -> str:
-    """A cell must not move a terminal's cursor."""
-    return text if text.isprintable() and text else repr(text)
-
-
-def _some(items: Sequence[str], most: int = _SHOWN) -> str:
-    rest = f", and {len(items) - most:,} more (--json lists all)" * (len(items) > most)
-    return ", ".join(items[:most]) + rest
-
-
-def _stretches(rows: Sequence[int]) -> str:
-    runs = np.split(np.array(rows), np.flatnonzero(np.diff(rows) != 1) + 1)
-    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return _some(texts, _MOST_STRETCHES)
-
-
-def _holding(column: dict[str, Any]) -> str:
-    if "categories" in column:
-        return _some(list(map(_shown, column["categories"])))
-    if "cycles" in column:
-        return f"its place in the {' and the '.join(column['cycles'])}"
-    parts = ["{least:g} to {most:g}".format(**column)] if "least" in column else []
-    return ", ".join(
-        parts + [f"{column.get('missing', 0):,} missing"] * bool(column.get("missing"))
-    )
 
 
 def _sections(facts: dict[str, Any]) -> Iterator[str]:
@@ -41,12 +15,13 @@ def _sections(facts: dict[str, Any]) -> Iterator[str]:
 
     if columns := facts.get("columns"):
         rows = [
-            [_shown(c["name"]), c["role"] + " (idle)" * c.get("idle", 0), c["kind"], _holding(c)]
+            [printable(c["name"]), c["role"] + " (idle)" * c.get("idle", 0), c["kind"], holding(c)]
             for c in columns
         ]
         yield tabulate(rows, ["column", "role", "kind", "holds"], disable_numparse=True)
     lines = [
-        f"{title} {len(rows):,} ({reason}): row{'s' * (len(rows) > 1)} {_stretches(rows)}"
+        f"{title} {len(rows):,} ({reason}): row{'s' * (len(rows) > 1)} "
+        + stretches(rows, _MOST_STRETCHES)
         for key, title in (("left_out", "Left out"), ("cuts", "Cut at"))
         for reason, rows in facts.get(key, {}).items()
     ]
@@ -58,8 +33,10 @@ def as_text(facts: dict[str, Any]) -> str:
     lines = []
     for key, value in facts.items():
         if key == "action_shares":
-            shares = ([f"{_shown(name)} {part:.1%}" for name, part in own.items()] for own in value)
-            value = "; ".join(_some(own, 4 * _SHOWN) for own in shares)
+            shares = (
+                [f"{printable(name)} {part:.1%}" for name, part in own.items()] for own in value
+            )
+            value = "; ".join(some(own, _MOST_ACTIONS) for own in shares)
         elif isinstance(value, dict) and "least" in value:
             value = "mean {mean:.6g}, from {least:.6g} to {most:.6g}".format(**value)
         if key not in ("columns", "left_out", "cuts", "notes"):

@@ -1,10 +1,12 @@
 """How a dataset was understood, as plain values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from lspi._utils.arrays import Array
+from lspi._utils.text import printable
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.encoding import Column, Labels
@@ -95,3 +97,25 @@ def stated_facts(metadata: dict[str, Any]) -> dict[str, Any]:
     keys = ("env_id", "env_kwargs", "wrappers", "agents", "maximisers", "action_names",
             "observation_columns", "unused_rows")  # fmt: skip
     return {key: metadata[key] for key in keys if key in metadata}
+
+
+def some(items: Sequence[str], most: int) -> str:
+    rest = f", and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(items[:most]) + rest
+
+
+def stretches(rows: Sequence[int], most: int) -> str:
+    runs = np.split(np.array(rows), np.flatnonzero(np.diff(rows) != 1) + 1)
+    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return some(texts, most)
+
+
+def holding(column: dict[str, Any]) -> str:
+    if "categories" in column:
+        return some(list(map(printable, column["categories"])), 12)
+    if "cycles" in column:
+        return f"its place in the {' and the '.join(column['cycles'])}"
+    parts = ["{least:g} to {most:g}".format(**column)] if "least" in column else []
+    return ", ".join(
+        parts + [f"{column.get('missing', 0):,} missing"] * bool(column.get("missing"))
+    )
