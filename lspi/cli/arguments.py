@@ -97,17 +97,35 @@ def _data(command: ArgumentParser, metavar: str, text: str) -> None:
     )
     columns.add_argument(
         "--kinds", type=_setting, nargs="+", metavar="COLUMN=KIND",
-        help="number, flag, category or time",
+        help="number, flag, category or time; for an action, unordered, ordered or continuous",
     )  # fmt: skip
     columns.add_argument("--action-names", type=_action, nargs="+", metavar="ACTION")
+    columns.add_argument(
+        "--action-bounds", type=float, nargs="+", metavar="LIMIT",
+        help="the least and the most of each continuous action column",
+    )  # fmt: skip
+    columns.add_argument(
+        "--agents", action=argparse.BooleanOptionalAction,
+        help="whether each action column is another agent's",
+    )  # fmt: skip
     columns.add_argument("--max-gap", type=float, help="between two steps; for times, in seconds")
     columns.add_argument(
-        "--skip-incomplete", action="store_true", help="leave out rows without action or reward"
+        "--skip-incomplete",
+        action="store_true",
+        default=None,
+        help="leave out rows without action or reward",
     )
     columns.add_argument(
         "--done-means", choices=["terminated", "truncated"], help="a lone done column"
     )
     _text_table(command)
+
+
+def _explaining(command: ArgumentParser) -> None:
+    _agent(command)
+    _data(command, "LOG", "a file, table or folder")
+    _gamma(command)
+    command.add_argument("--max-leaves", type=int, help="the most rules; default: 16")
 
 
 def build_parser() -> ArgumentParser:
@@ -161,9 +179,31 @@ def build_parser() -> ArgumentParser:
     )
     assess.add_argument("--estimator", help="model, fqe, wis or wdr; default: all of them")
 
+    _explaining(explain := add("explain", "print a few rules that imitate an agent"))
+    _output(explain, "save the rules as an agent")
+
+    _explaining(report := add("report", "write a page for the person who signs off"))
+    _output(report)
+    report.add_argument("--title", help="default: the files' names")
+
+    _agent(export := add("export", "write an agent as an ONNX file"))
+    _output(export)
+    export.add_argument(
+        "--masks", action=argparse.BooleanOptionalAction,
+        help="whether it takes action_masks; default: if its log had masks",
+    )  # fmt: skip
+    export.add_argument(
+        "--deterministic", action=argparse.BooleanOptionalAction,
+        help="whether an agent that draws takes its likeliest action instead; default: it does",
+    )  # fmt: skip
+
     _agent(predict := add("predict", "give an agent's action for each row"))
     predict.add_argument("states", metavar="TABLE", type=Path, help="a row for each observation")
     _output(predict, "a table to write; default: print")
+    predict.add_argument(
+        "--supported", action=argparse.BooleanOptionalAction,
+        help="add a column for whether the log had anything like the row; default: if any is false",
+    )  # fmt: skip
     _text_table(predict)
 
     _data(add("inspect", "summarise a dataset or an agent"), "FILE", "a dataset, table or agent")

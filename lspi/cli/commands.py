@@ -1,16 +1,17 @@
 """What each command does. Each returns its result twice: as text and as facts for JSON."""
 
 import json
-import math
 import secrets
 import time
 import warnings
 from argparse import Namespace
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from lspi._utils.seeds import stream
+from lspi._utils.text import printable
 from lspi.agents import Agent
+from lspi.agents.explanation import explain
 from lspi.agents.portfolio import fit
 from lspi.cli import files, lookup
 from lspi.cli.inspection import as_text
@@ -202,31 +203,26 @@ def fit_command(arguments: Namespace) -> Result:
     return _saved(Result(note * assumed + text, facts), arguments)
 
 
+def _saved_agent(arguments: Namespace) -> Agent:
+    if (agent := lookup.agent_named(arguments.agent)) is None:
+        raise ValueError(f"{arguments.command} needs a saved agent")
+    return agent
+
+
 def predict_command(arguments: Namespace) -> Result:
-    from lspi.data.exchange.to_table import action_columns
+    from lspi.cli.prediction import predictions
     from lspi.data.tables.files import Dialect, write_table
-    from lspi.data.tables.observed import read_observations
 
     if arguments.output is not None:
         lookup.require_writable(arguments.output, arguments.agent, arguments.states)
         table_format(arguments.output, writing=True)
-    if (agent := lookup.agent_named(arguments.agent)) is None:
-        raise ValueError("predict needs a saved agent")
-    schema = agent.policy_.schema
     dialect = Dialect(**_given(arguments, *files.LAYOUT_OPTIONS))
-    rows = read_observations(arguments.states, schema.columns, dialect)
-    if rows[0:1].size == math.prod(shape := schema.observation_shape or ()):
-        rows = rows.reshape(-1, *shape)
-    rng = None if arguments.seed is None else stream(arguments.seed, "player")
-    player, agents = agent.policy_.player("max", rng), schema.roles.names("max")
-    columns = {k: v.to_pylist() for k, v in action_columns(player.predict(rows)[0], agents).items()}
+    columns = predictions(_saved_agent(arguments), arguments, dialect)
+    rows = list(zip(*columns.values(), strict=True))
     if arguments.output is not None:
         write_table(columns, arguments.output)
         return _saved(Result(f"{len(rows):,} actions", {"rows": len(rows)}), arguments)
-    lines = (
-        "\t".join(map(str, row)) for row in [list(columns), *zip(*columns.values(), strict=True)]
-    )
-    return Result("\n".join(lines), columns)
+    return Result("\n".join("\t".join(map(str, row)) for row in [list(columns), *rows]), columns)
 
 
 def inspect_command(arguments: Namespace) -> Result:
@@ -239,10 +235,52 @@ def inspect_command(arguments: Namespace) -> Result:
 
 
 def assess_command(arguments: Namespace) -> Result:
-    from lspi.cli.assess import assessment_from
+    from lspi.offline.assessment import assess
 
-    assessment = assessment_from(arguments)
+    options = _given(arguments, "gamma", "seed", "horizon", "estimator")
+    assessment = assess(*files.agent_and_log(arguments), **options)
     return Result(str(assessment), assessment.to_json())
+
+
+def explain_command(arguments: Namespace) -> Result:
+    if arguments.output is not None:
+        lookup.require_writable(arguments.output, arguments.agent, arguments.dataset)
+    options = _given(arguments, "gamma", "seed", "max_leaves")
+    rules = explain(*files.agent_and_log(arguments), **options)
+    result = Result(str(rules), rules.to_json())
+    if arguments.output is None:
+        return result
+    rules.save(arguments.output)
+    return _saved(result, arguments)
+
+
+def report_command(arguments: Namespace) -> Result:
+    from lspi.reporting.page import report
+
+    lookup.require_writable(arguments.output, arguments.agent, arguments.dataset)
+    options: dict[str, Any] = {"title": f"{Path(arguments.agent).name} on {arguments.dataset.name}"}
+    page = report(
+        *files.agent_and_log(arguments),
+        arguments.output,
+        **(options | _given(arguments, "gamma", "seed", "max_leaves", "title")),
+    )
+    found = page.assessment
+    facts = {"assessment": found.to_json(), "explanation": page.explanation.to_json()}
+    return _saved(
+        Result(f"Verdict: {found.verdict}, a gain of {found.gain:,.4g}", facts), arguments
+    )
+
+
+def export_command(arguments: Namespace) -> Result:
+    lookup.require_writable(arguments.output, arguments.agent)
+    options = _given(arguments, "masks", "deterministic")
+    facts = _saved_agent(arguments).export(arguments.output, **options)
+    lines = [
+        f"{side[:-1]:<7} {printable(name)}: {form}"
+        for side in ("inputs", "outputs")
+        for name, form in facts[side].items()
+    ]
+    return _saved(Result("\n".join(lines), facts), arguments)
 
 
 def evaluate_command(arguments: Namespace) -> Result:

@@ -1,38 +1,85 @@
 """The commands that look into files."""
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+
 from lspi.agents import Agent
+from lspi.cli import lookup
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
+from lspi.data.schema import Schema
 from lspi.data.tables.suffixes import is_table_file
 from lspi.reporting.facts import stated_facts
 from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 
 LAYOUT_OPTIONS = ("encoding", "delimiter", "header_row", "decimal", "time_format", "sheet")
-TABLE_OPTIONS = (
-    *LAYOUT_OPTIONS, "observations", "action", "reward", "next_observations", "terminated",
-    "truncated", "done", "episode", "step", "weight", "action_probability", "done_means",
-    "action_names", "kinds", "max_gap", "skip_incomplete",
+_COLUMN_OPTIONS = (
+    "observations", "action", "reward", "next_observations", "terminated", "truncated", "done",
+    "episode", "step", "weight", "action_probability", "done_means", "action_names", "kinds",
+    "max_gap", "skip_incomplete", "agents", "action_bounds",
 )  # fmt: skip
+_FLAGS_KEY = "column_flags"
 
 
-def open_any(path: Path, arguments: Namespace) -> Any:
-    """A folder of chunks, a table by its suffix, or else one of our files."""
+def _box(bounds: list[float]) -> spaces.Box:
+    if len(bounds) % 2 or np.any(np.greater(bounds[::2], bounds[1::2])):
+        raise ValueError("--action-bounds takes the least and the most of each action column")
+    return spaces.Box(np.array(bounds[::2]), np.array(bounds[1::2]), dtype=np.float64)
+
+
+def _table(path: Path, arguments: Namespace, flags: dict[str, Any], like: Schema | None) -> Dataset:
+    options = {name: flags.get(name) for name in _COLUMN_OPTIONS}
+    for name in ("terminated", "step", "episode", "next_observations"):
+        options[name] = False if options[name] in ("none", ["none"]) else options[name]
+    options["terminated"] = True if options["terminated"] == "all" else options["terminated"]
+    options["kinds"] = dict(options["kinds"] or ())
+    options["action_space"] = (bounds := options.pop("action_bounds")) and _box(bounds)
+    options |= {name: getattr(arguments, name) for name in LAYOUT_OPTIONS}
+    data = Dataset.from_table(
+        path, like=like, **{k: v for k, v in options.items() if v is not None}
+    )
+    if flags:
+        data.metadata[_FLAGS_KEY] = flags
+    return data
+
+
+def open_any(path: Path, arguments: Namespace, fitted: Schema | None = None) -> Any:
+    """A folder of chunks, a table by its suffix, or else one of our files.
+
+    With no flags for its columns, a table is read as the one that an agent was `fitted` on.
+    """
     if path.is_dir():
         return Chunks(path)
     is_ours = kind_of(path) is not None
     if is_ours or (path.suffix.lower() in ("", ".lspi") and not is_table_file(path)):
         return load(path)
-    options = {name: getattr(arguments, name) for name in TABLE_OPTIONS}
-    for name in ("terminated", "step", "episode", "next_observations"):
-        options[name] = False if options[name] in ("none", ["none"]) else options[name]
-    options["terminated"] = True if options["terminated"] == "all" else options["terminated"]
-    options["kinds"] = dict(options["kinds"] or ())
-    return Dataset.from_table(path, **options)
+    flags = {name: own for name in _COLUMN_OPTIONS if (own := getattr(arguments, name)) is not None}
+    if flags or fitted is None or _FLAGS_KEY not in fitted.metadata:
+        return _table(path, arguments, flags, None)
+    try:
+        return _table(path, arguments, fitted.metadata[_FLAGS_KEY], fitted)
+    except ValueError as error:
+        with suppress(ValueError):  # It may have the usual names instead.
+            return _table(path, arguments, {}, None)
+        raise ValueError(f"{error}. It was read with the flags that the agent's fit had") from error
+
+
+def agent_and_log(arguments: Namespace) -> tuple[Agent | None, Dataset]:
+    agent = lookup.agent_named(arguments.agent)
+    data = open_any(arguments.dataset, arguments, None if agent is None else agent.policy_.schema)
+    if isinstance(data, Chunks):
+        data = data.load()
+    if not isinstance(data, Dataset):
+        raise ValueError(
+            f"{arguments.dataset} holds no dataset. The agent comes first, then the log"
+        )
+    return agent, data
 
 
 def agent_facts(agent: Agent) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import lspi
 from lspi import Chunks, Dataset
 from lspi.agents import LSPI
 from lspi.cli import main
+from tests.deployment import feed, opened
 
 pytestmark = pytest.mark.filterwarnings("default::lspi.data.exchange.steps.UnusedRowsWarning")
 COLUMNS = (
@@ -115,3 +116,47 @@ def test_chunks_from_tables_that_were_read_apart(tmp_path):
     parts = (Dataset.from_table(part, terminated=True) for part in (frame[:2], frame[2:]))
     agent = LSPI().fit(Chunks.write(tmp_path, parts))
     assert agent.predict(["red", "green"])[0].tolist() == ["stop", "go"]
+
+
+def test_an_agent_is_explained_reported_and_exported_with_the_flags_of_its_fit(run):
+    run(f"fit machines.csv -o m.lspi {COLUMNS.replace(' Humidity', '')} --gamma 0.9 --seed 0")
+    verdict = lspi.load("m.lspi").assessment_.to_json()
+    facts = run("explain m.lspi machines.csv -o rules.lspi --json")
+    assert facts["importances"]["Condition"] > 0.3 > facts["importances"]["Line"]
+    assert "If Condition is" in run("explain m.lspi machines.csv --max-leaves 3")
+    assert run("report m.lspi machines.csv -o m.html --json")["assessment"] == verdict
+    assert "m.lspi on machines.csv" in Path("m.html").read_text(encoding="utf-8")
+    assert "input   Condition: string [rows]" in run("export rules.lspi -o m.onnx --deterministic")
+    states = pd.DataFrame({"Condition": ["new", "worn", "failing"], "Line": "North"})
+    session = opened("m.onnx")
+    assert session.run(["action"], feed(session, states))[0].tolist() == BEST
+    before = Path("machines.csv").read_bytes()
+    for command in ("report", "explain"):
+        run(f"{command} m.lspi machines.csv -o machines.csv", status=2)
+    assert Path("machines.csv").read_bytes() == before
+    assert "needs a saved agent" in run("export random -o random.onnx", status=2)
+    pd.read_csv("machines.csv").drop(columns="Profit").to_csv("other.csv", index=False)
+    assert "Profit" in run("report m.lspi other.csv -o m.html", status=2)
+
+
+@pytest.mark.filterwarnings("default:the log had nothing like")
+def test_predict_marks_the_rows_that_the_log_had_nothing_like(run):
+    log = lspi.collect("CartPole-v1", steps=300, seed=0)
+    LSPI(lspi.features.Polynomial(1), gamma=0.9).fit(log).save("pole.lspi")
+    rows = pd.DataFrame(log.observations[:3], columns=[f"obs_{i}" for i in range(4)])
+    rows.to_csv("usual.csv", index=False)
+    rows.assign(obs_1=[0, 1e6, 0]).to_csv("odd.csv", index=False)
+    assert run("predict pole.lspi odd.csv --json")["supported"] == [True, False, True]
+    assert list(run("predict pole.lspi usual.csv --json")) == ["action"]
+    assert run("predict pole.lspi usual.csv --supported --json")["supported"] == [True] * 3
+    assert list(run("predict pole.lspi odd.csv --no-supported --json")) == ["action"]
+
+
+def test_predict_obeys_a_tables_masks(run):
+    rows = pd.DataFrame(
+        {"obs_0": [0, 0, 1, 1] * 5, "action": [0, 1] * 10, "mask_0": 1, "mask_1": 1}
+    )
+    rows.assign(reward=rows.action, terminated=1).to_csv("log.csv", index=False)
+    run("fit log.csv -o a.lspi --gamma 0 --terminated all --features tabular")
+    rows[:2].assign(mask_1=[1, 0]).to_csv("states.csv", index=False)
+    assert run("predict a.lspi states.csv --json")["action"] == [1, 0]
