@@ -135,8 +135,11 @@ class TreeLearner:
             """The best with one leaf, the best with two, and so on."""
             sums = loss.statistics[node.rows].sum(axis=0)
             alone = float(loss.of_sums(sums)) + price, _Node(node.rows)
-            if not node.children:
+            if not (node.children and sums[-1]):
                 return [alone]
+            reached = [own for own in node.children if loss.statistics[own.rows, -1].any()]
+            if len(reached) == 1:  # A new test above it has left this one nothing to tell apart.
+                return subtrees(reached[0])
             first, second = map(subtrees, node.children)
             found = [alone]
             for extra in range(min(len(first) + len(second), leaves) - 1):

@@ -144,6 +144,17 @@ def test_one_split_is_the_best_that_brute_force_finds(seed):
         assert found == pytest.approx(best)
 
 
+@given(st.integers(0, 1000))
+def test_every_rule_has_some_row(seed):
+    rng = np.random.default_rng(seed)
+    points, targets = 1.0 * rng.integers(4, size=(60, 3)), rng.normal(size=(60, 3))
+    weights = rng.integers(3, size=60) / 60
+    variables = [NumberVariable.of(Column(f"x{i}", start=i), points) for i in range(3)]
+    losses = (Loss.of(targets, weights, leaf) for leaf in (cheapest, mean))
+    conditions = TreeLearner(variables, points).fit(*losses, 8, 0.0)
+    assert set(conditions.fitting(points[weights > 0])) == set(range(conditions.count))
+
+
 @given(st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))
 def test_a_threshold_separates_its_neighbours(low, gap):
     assert low <= roundest(low, low + gap) < low + gap
