@@ -15,9 +15,9 @@ COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f
 
 
 def new_figure(width: float = 6.4, height: float = 4.2, columns: int = 1) -> tuple["Figure", Any]:
-    from matplotlib.figure import Figure
+    from lspi.plots.figure import NotebookFigure
 
-    figure = Figure((width, height), dpi=120, layout="constrained")
+    figure = NotebookFigure((width, height), dpi=120, layout="constrained")
     return figure, figure.subplots(1, columns)
 
 
