@@ -12,6 +12,15 @@ def listed(words: Sequence[str], last: str = "or") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def some(items: Sequence[str], most: int) -> str:
+    rest = f", and {len(items) - most:,} more" * (len(items) > most)
+    return ", ".join(items[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def percent(share: float) -> str:
     """It is 0% or 100% only if that is so."""
     if 1e-9 < share < 0.01:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import BoolArray, FloatArray, floats
 from lspi._utils.docstrings import documented_like
+from lspi._utils.reprs import Readable
 from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
@@ -40,7 +41,7 @@ class NotFittedError(ValueError, AttributeError):
 
 
 @saved_type
-class Agent:
+class Agent(Readable):
     """Holds settings and, after `fit`, results. Their names end in an underscore.
 
     The results are `policy_`, which does all the acting, `gamma_` and `report_`. An agent that
@@ -56,6 +57,17 @@ class Agent:
         if (_is_result(name) or name == "_linear") and "policy_" not in vars(self):
             raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit(dataset)")
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        """The settings that were changed and, once it is fitted, how that went."""
+        results, lines = vars(self), [super().__repr__()]
+        if "policy_" in results:
+            lines.append(self.policy_.schema.summary)
+        if (report := results.get("report_")) is not None:
+            lines.append(f"{report.status}: {report.reason}")
+        if (found := results.get("assessment_")) is not None:
+            lines.append(f"verdict {found.verdict}: a gain of {found.gain:,.4g} over the logger")
+        return "\n  ".join(lines)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments by name, as in scikit-learn.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lspi._utils.text import printable
-from lspi.reporting.facts import holding, some, stretches
+from lspi._utils.text import printable, some
+from lspi.reporting.facts import holding, stretches
 
 _MOST_ACTIONS = 48
 _MOST_STRETCHES = 200

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+from lspi._utils.text import counted
 from lspi.data.dataset import Dataset
 from lspi.data.joining import chunk_paths, conformed, joined_schema, settings
 from lspi.data.schema import Schema
@@ -50,6 +51,9 @@ class Chunks:
 
     def __init__(self, folder: str | PathLike[str]) -> None:
         self.paths = chunk_paths(folder)
+
+    def __repr__(self) -> str:
+        return f"Chunks({counted(len(self.paths), 'file')} in {str(self.paths[0].parent)!r})"
 
     @classmethod
     def write(cls, folder: str | PathLike[str], datasets: Iterable[Dataset]) -> Self:

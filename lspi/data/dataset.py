@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.checks import check_number
+from lspi._utils.text import counted
 from lspi.data.action_boxes import require_within, unbounded
 from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns, in_order_of
 from lspi.data.encoding import Column, laid_out
@@ -172,7 +173,8 @@ class Dataset:
         return len(self.rewards)
 
     def __repr__(self) -> str:
-        return f"Dataset({len(self):,} transitions, {self.n_episodes:,} episodes)"
+        size = f"{counted(len(self), 'transition')}, {counted(self.n_episodes, 'episode')}"
+        return f"Dataset({size}; {self.schema.summary})"
 
     @property
     def schema(self) -> Schema:

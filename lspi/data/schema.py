@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, IntArray, flags, refuse_rows
 from lspi._utils.checks import check_choice, check_number
+from lspi._utils.text import counted, printable, some
 from lspi.data.action_boxes import ACTION_KINDS, FEW_ACTIONS, MOST_ACTION_COLUMNS, Levels
 from lspi.data.action_codes import ActionNames
 from lspi.data.encoding import MOST_STATES, Column, laid_out, translator
@@ -35,6 +36,7 @@ AGENT_KEYS = ("agents", "maximisers", "turns")
 COLUMN_KEYS = ("observation_columns", "observation_encoding")
 ACTION_KEYS = ("action_names", "action_levels", "action_columns", "action_kind")
 """The keys of `metadata` without which the arrays would mean something else."""
+_MOST_NAMED = 6
 
 
 def described(
@@ -68,7 +70,7 @@ def _is_text(names: Sequence[Any] | None) -> bool:
 
 
 @saved_type
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Schema:
     """The layout of a task's observations and actions, and who acts for which side.
 
@@ -83,6 +85,35 @@ class Schema:
     metadata: dict[str, Any] = field(default_factory=dict)
     has_masks: bool = False
     """Whether the data says which actions were legal."""
+
+    def __repr__(self) -> str:
+        return f"Schema({self.summary})"
+
+    @property
+    def summary(self) -> str:
+        """What is observed and what is chosen, in a few words."""
+
+        def few(names: Sequence[Any]) -> str:
+            return some([printable(str(name)) for name in names], _MOST_NAMED)
+
+        if self.columns:
+            seen = few([column.name for column in self.columns])
+        elif self._labels:
+            seen = f"one of {len(self._labels):,} states"
+        else:
+            shape = self.observation_shape
+            seen = "anything" if shape is None else counted(math.prod(shape), "number")
+        if agents := self.stated_agents:
+            chosen = f"agents {few(agents)}"
+        elif self.action_columns:
+            chosen = f"chooses {few(self.action_columns)}"
+        elif self.action_names and self.action_size == 1:
+            chosen = f"actions {few(self.action_labels[0])}"
+        elif isinstance(self.action_space, spaces.Discrete):
+            chosen = counted(self.joint_count, "action")
+        else:
+            chosen = counted(self.action_size, "continuous " * self.is_continuous + "action column")
+        return f"observes {seen}; {chosen}"
 
     @cached_property
     def columns(self) -> list[Column] | None:

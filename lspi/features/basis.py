@@ -11,6 +11,7 @@ from scipy import sparse
 from lspi._utils.arrays import Array, FloatArray, IntArray, Matrix, floats, numbers
 from lspi._utils.compiled import kernel
 from lspi._utils.docstrings import documented_like
+from lspi._utils.reprs import Readable
 from lspi.data.dataset import Dataset
 from lspi.data.oddities import usual_range
 from lspi.envs.simulator import Totals
@@ -28,7 +29,7 @@ class Active(NamedTuple):
     size: int
 
 
-class Basis(ABC):
+class Basis(Readable, ABC):
     """Maps (n, ...) observations to (n, d) features. `transform` must be thread-safe."""
 
     zero_comes_last = False

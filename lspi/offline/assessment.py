@@ -106,6 +106,10 @@ class Assessor:
     ) -> None:
         self.estimators = estimators_for("assess", dataset, gamma, horizon, seed)
 
+    def __repr__(self) -> str:
+        estimators = self.estimators
+        return f"Assessor({estimators.log.data!r}, gamma={estimators.log.gamma:g})"
+
     @property
     def logger(self) -> PolicyLike:
         """A clone of the logger, which draws its actions."""

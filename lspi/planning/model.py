@@ -63,6 +63,10 @@ class Model:
     action_space: Space[Any]
     metadata: dict[str, Any]
 
+    def __repr__(self) -> str:
+        actions = " against ".join(f"{count:,}" for count in self.tables.rewards.shape[1:])
+        return f"Model({self.tables.size:,} states, {actions} actions)"
+
     @classmethod
     def from_arrays(
         cls,

@@ -80,6 +80,10 @@ class _Solved(Agent):
         reason = f"the values are within {self.error_bound:.1e}"
         self.report_ = Report("converged", reason, self.iterations, [], self.iterations)
 
+    def __repr__(self) -> str:
+        outcome = f"gamma {self.gamma:g}: {self.report_.reason}"
+        return f"{type(self).__name__} for {self.model!r}\n  {outcome}"
+
     @property
     def start_value(self) -> float:
         """The optimal value, averaged over the start distribution."""

@@ -11,17 +11,22 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.compiled import kernel
+from lspi._utils.reprs import Readable
 from lspi.data.schema import Schema
 from lspi.data.spaces import choices, members
 from lspi.envs.simulator import Simulator, Totals
 
 
-class Policy(ABC):
+class Policy(Readable, ABC):
     """Observations come as a vector env gives them. Masks are true where an action is legal."""
 
     action_space: Space[Any]
     has_memory = False
     """Whether it must be shown every observation, and told with `begin` where episodes start."""
+
+    def __repr__(self) -> str:
+        schema = getattr(self, "schema", None)
+        return super().__repr__() if schema is None else f"{type(self).__name__}({schema.summary})"
 
     @abstractmethod
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from lspi._utils.docstrings import documented_like
+from lspi._utils.reprs import Readable
 from lspi.agents import LSPI, Agent
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make
@@ -25,7 +26,7 @@ def _given(**arguments: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class Recipe(Readable):
     """An experiment, as `lspi.recipe` gives it.
 
     Parameters

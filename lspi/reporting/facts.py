@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import Array
-from lspi._utils.text import printable
+from lspi._utils.text import printable, some
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.encoding import Column, Labels
@@ -97,11 +97,6 @@ def stated_facts(metadata: dict[str, Any]) -> dict[str, Any]:
     keys = ("env_id", "env_kwargs", "wrappers", "agents", "maximisers", "action_names",
             "observation_columns", "unused_rows")  # fmt: skip
     return {key: metadata[key] for key in keys if key in metadata}
-
-
-def some(items: Sequence[str], most: int) -> str:
-    rest = f", and {len(items) - most:,} more" * (len(items) > most)
-    return ", ".join(items[:most]) + rest
 
 
 def stretches(rows: Sequence[int], most: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats, integers
 from lspi._utils.compiled import kernel
+from lspi._utils.reprs import Readable
 from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
@@ -29,7 +30,7 @@ _ROOM = 3
 """How many times its logged range a column may go beyond that range."""
 
 
-class Region(ABC):
+class Region(Readable, ABC):
     @abstractmethod
     def contains(self, batch: Array) -> BoolArray:
         """For each observation of a checked batch."""
