@@ -135,7 +135,7 @@ def test_an_agent_is_explained_reported_and_exported_with_the_flags_of_its_fit(r
         run(f"{command} m.lspi machines.csv -o machines.csv", status=2)
     assert Path("machines.csv").read_bytes() == before
     assert "needs a saved agent" in run("export random -o random.onnx", status=2)
-    pd.read_csv("machines.csv").drop(columns="Profit").to_csv("other.csv", index=False)
+    pd.read_csv("machines.csv").drop(columns="Profit").to_csv("other.csv")
     assert "Profit" in run("report m.lspi other.csv -o m.html", status=2)
 
 

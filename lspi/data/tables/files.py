@@ -186,7 +186,9 @@ def _header(path: Path, readings: Sequence[list[str]], dialect: Dialect, wanted:
             raise ValueError(f"header_row is {dialect.header_row}, past the end of {path}")
         return dialect.header_row - 1
     found = (number for number, names in enumerate(readings) if wanted.is_header(names))
-    return next(found, int(np.argmax([sum(map(bool, names)) for names in readings])))
+    # A frame's index comes first, and has no heading.
+    widths = [sum(map(bool, names[1:])) + any(names) for names in readings]
+    return next(found, int(np.argmax(widths)))
 
 
 def _from_excel(path: Path, dialect: Dialect, wanted: Wanted) -> Source:
