@@ -7,18 +7,21 @@ variable's codes, and the variable puts that set into words.
 import calendar
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
+from gymnasium import Space, spaces
 
 from lspi._utils.arrays import BoolArray, FloatArray, IntArray, floats
 from lspi._utils.checks import check_choice
 from lspi._utils.text import figure, listed
 from lspi.data.encoding import CYCLES, Column
 from lspi.data.schema import Schema
+from lspi.data.spaces import choices, is_structured
 from lspi.storage.registry import saved_type
 
 _MOST_CUTS, _MOST_SETS = 128, 64
@@ -218,11 +221,43 @@ class CycleVariable(Variable):
         return f"{self.name} is {'about ' * (self.cycle == 'year')}{listed(stretches)}"
 
 
+def _numbered(name: str, shape: tuple[int, ...] | None) -> list[Column]:
+    names = [f"{name}[{i}]" for i in range(math.prod(shape))] if shape else [name]
+    return list(map(Column, names))
+
+
+def _flattened(name: str, space: Space[Any]) -> list[Column]:
+    """As Gymnasium flattens it, with a position for each value of a discrete part."""
+    parts: Iterable[tuple[Any, Space[Any]]]
+    if isinstance(space, spaces.Discrete):
+        return [
+            Column(name, "category", categories=tuple(map(str, space.start + np.arange(space.n))))
+        ]
+    if isinstance(space, spaces.Dict):
+        parts = ((repr(key), part) for key, part in space.items())
+    elif isinstance(space, spaces.Tuple):
+        parts = enumerate(space)
+    elif isinstance(space, spaces.MultiDiscrete):
+        parts = enumerate(
+            spaces.Discrete(n, start=first) for first, n in zip(*choices(space), strict=True)
+        )
+    else:
+        return _numbered(name, (size,) if (size := spaces.flatdim(space)) > 1 else ())
+    return [column for key, part in parts for column in _flattened(f"{name}[{key}]", part)]
+
+
 def columns_of(schema: Schema) -> list[Column]:
-    """Unnamed ones are called obs[0], obs[1] and so on."""
-    shape = schema.observation_shape
-    names = [f"obs[{i}]" for i in range(math.prod(shape))] if shape else ["obs"]
-    return schema.columns or [Column(name, start=i) for i, name in enumerate(names)]
+    """Unnamed ones are called obs[0], obs[1] and so on, or obs['key'] in a dict."""
+    if schema.columns:
+        return schema.columns
+    space: Any = schema.observation_space
+    own = (
+        _flattened("obs", space)
+        if is_structured(space)
+        else _numbered("obs", schema.observation_shape)
+    )
+    starts = accumulate((len(column.positions) for column in own), initial=0)
+    return [replace(column, start=start) for column, start in zip(own, starts, strict=False)]
 
 
 def variables_of(column: Column, points: FloatArray) -> Iterator[Variable]:

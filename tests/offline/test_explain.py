@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -90,6 +91,21 @@ def test_rules_keep_most_of_a_controllers_gain():
     rules = lspi.explain(lspi.Batched(policy.probabilities), log, gamma=task.gamma)
     logged, own, kept = (task.true_return(each, 200) for each in (task.logger(0.2), policy, rules))
     assert kept - logged > 0.7 * (own - logged) > 0
+
+
+def test_the_parts_of_a_structured_observation_are_named():
+    space = spaces.Dict(
+        gear=spaces.Discrete(3, start=1),
+        rest=spaces.Tuple([spaces.MultiDiscrete([2, 2]), spaces.Box(0, 10, (2,))]),
+        seed=0,
+    )
+    seen = [space.sample() for _ in range(400)]
+    policy = lspi.Batched(lambda flat: 1 * ((flat[:, 2] == 1) & (flat[:, -1] > 5)))
+    log = one_step(seen, np.arange(400) % 2, np.zeros(400), observation_space=space)
+    (rule,) = (rule for rule in lspi.explain(policy, log).rules_ if rule.then == "action 1")
+    gear, rest = sorted(rule.when)
+    assert gear == "obs['gear'] is 3" and rest.startswith("obs['rest'][1][1] > ")
+    assert float(rest.split()[-1]) == pytest.approx(5, abs=0.2)
 
 
 def test_several_columns_are_named():
