@@ -98,6 +98,12 @@ def test_masks_unseen_states_and_untried_actions(agent, tmp_path):
     assert list(facts["inputs"]) == ["observations"]
 
 
+def test_a_clone_knows_its_states_as_float32_too(tmp_path):
+    states = np.array([[0.1], [0.7]] * 20)
+    clone = BehaviourCloning().fit(lspi.Dataset(states, [0, 1] * 20, [0] * 40, states, [1] * 40))
+    assert_acts_alike(clone, states.astype(np.float32), tmp_path)
+
+
 def test_a_state_between_two_cells_of_a_table(tmp_path):
     cells = np.array([(x, y) for x in range(0, 12, 2) for y in range(0, 12, 2)] * 10)
     rng = np.random.default_rng(0)
@@ -141,7 +147,8 @@ def test_every_candidate_of_a_portfolio(tmp_path):
     for policy in agent.search_.candidates:
         agent._holding(policy, 0.0).export(tmp_path / "policy.onnx", deterministic=True)
         session = opened(tmp_path / "policy.onnx")
-        found = session.run(None, feed(session, fresh))[1]
+        actions, found = session.run(None, feed(session, fresh))
+        assert actions.tolist() == policy.predict(fresh, deterministic=True)[0].tolist()
         assert found == pytest.approx(policy.probabilities(fresh, None), abs=1e-4)
 
 

@@ -64,8 +64,10 @@ def features(basis: Any, points: Points) -> Tensor:
     """(rows, features) or, if the basis `has_slots`, the (rows, slots) columns that are 1."""
     is_own = isinstance(basis, Function | StateActionFeatures | Transformer)
     is_own |= not type(basis).__module__.startswith("lspi.")
-    what = "your own code" if is_own else f"a compiled game, in {type(basis).__name__}"
-    raise NotExportable(f"its features are worked out by {what}. {USE_RULES}")
+    what = (
+        f"your own code. {USE_RULES}" if is_own else f"a compiled game, in {type(basis).__name__}"
+    )
+    raise NotExportable(f"its features are worked out by {what}")
 
 
 @features.register

@@ -28,7 +28,8 @@ _ACTIVATIONS = {"identity": "Identity", "logistic": "Sigmoid", "tanh": "Tanh", "
 
 
 def unknown(part: Any) -> NotExportable:
-    return NotExportable(f"it acts by a {type(part).__name__}, which has no ONNX form. {USE_RULES}")
+    name = type(part).__name__.lstrip("_")
+    return NotExportable(f"it acts by a {name}, which has no ONNX form. {USE_RULES}")
 
 
 def layers_of(network: Network) -> list[tuple[FloatArray, FloatArray]]:

@@ -13,6 +13,7 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.rows import RowIndex
 from lspi.data.schema import Schema
 from lspi.features.basis import as_points
+from lspi.features.indicators import as_float32
 from lspi.offline.columns import Encoder, telling_columns
 from lspi.offline.log import Log
 from lspi.policies.base import Policy, draw
@@ -69,7 +70,7 @@ class CountedBehaviour(Behaviour):
     def __post_init__(self) -> None:
         if self.table.shape != (len(self.states) + 1, self.schema.joint_count):
             raise ValueError("a behaviour's table does not fit its states and actions")
-        self._index = RowIndex(self.states)
+        self._index = RowIndex(as_float32(self.states))  # As a table tells states apart.
 
     @classmethod
     def of(cls, log: Log) -> Self:
@@ -86,7 +87,7 @@ class CountedBehaviour(Behaviour):
         return cls(log.schema, log.points[firsts], (counts + prior * shares) / (totals + prior))
 
     def unmasked(self, points: Array) -> FloatArray:
-        return self.table[self._index.find(points)]
+        return self.table[self._index.find(as_float32(points))]
 
 
 @saved_type

@@ -91,7 +91,7 @@ class SupportedPolicy(FittedPolicy):
 
 @saved_type
 @dataclass(eq=False)
-class GuardedPolicy(FittedPolicy):
+class GuardedPolicy(_MayDraw):
     """Acts by `policy` where the log has been, and as the logger's `clone` elsewhere."""
 
     policy: FittedPolicy
