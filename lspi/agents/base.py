@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import BoolArray, FloatArray, floats
 from lspi._utils.docstrings import documented_like
-from lspi._utils.reprs import Readable
+from lspi._utils.reprs import as_call
 from lspi._utils.seeds import stream
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
@@ -41,7 +41,7 @@ class NotFittedError(ValueError, AttributeError):
 
 
 @saved_type
-class Agent(Readable):
+class Agent:
     """Holds settings and, after `fit`, results. Their names end in an underscore.
 
     The results are `policy_`, which does all the acting, `gamma_` and `report_`. An agent that
@@ -60,7 +60,7 @@ class Agent(Readable):
 
     def __repr__(self) -> str:
         """The settings that were changed and, once it is fitted, how that went."""
-        results, lines = vars(self), [super().__repr__()]
+        results, lines = vars(self), [as_call(self)]
         if "policy_" in results:
             lines.append(self.policy_.schema.summary)
         if (report := results.get("report_")) is not None:
@@ -321,7 +321,7 @@ def _(agent: Agent, dataset: Dataset) -> Agent:
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def estimator(kind: A) -> A:
     """Make the annotated attributes the settings, and describe those of its bases as they do."""
-    dataclass(eq=False)(kind)
+    dataclass(eq=False, repr=False)(kind)
     return documented_like(*kind.__mro__[1:])(kind)
 
 
