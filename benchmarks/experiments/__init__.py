@@ -3,6 +3,7 @@
 from benchmarks.experiments import (
     bicycle,
     chains,
+    deployment,
     games,
     improvement,
     logs,
@@ -21,6 +22,7 @@ PARTS = {
     "Chapter 9": THESIS,
     "Beside Stable-Baselines3": online.EXPERIMENTS,
     "Logs made by controllers": [*improvement.EXPERIMENTS, *logs.EXPERIMENTS],
+    "From an agent to production": deployment.EXPERIMENTS,
     "Beyond the thesis": [
         *own_data.EXPERIMENTS,
         *rollouts.EXPERIMENTS,

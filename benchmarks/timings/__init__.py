@@ -3,6 +3,7 @@
 from benchmarks.timings import (
     agents,
     data,
+    deployment,
     envs,
     fits,
     functions,
@@ -27,6 +28,7 @@ GROUPS = [
     fits.whole_fits,
     own_data.own_data,
     own_data.assessing,
+    deployment.deploying,
     data.data_in,
     tables.exports,
     data.from_disk,
