@@ -16,6 +16,7 @@ EXAMPLES = {
     for page, text in PAGES.items()
     if (blocks := re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 }
+del EXAMPLES["tutorial.md"]  # It needs its shell commands, so it has a test of its own.
 EXAMPLES |= {f"example {i}": [block] for i, block in enumerate(EXAMPLES.pop("examples.md"))}
 
 
