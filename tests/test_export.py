@@ -209,6 +209,34 @@ def test_amounts_by_every_candidate_and_by_rules(kind, tmp_path):
             assert np.isclose(found, expected, atol=1e-4).mean() >= 0.995
 
 
+def several_doses(size):
+    """Their effects are tied together, and the best ones often lie beyond what was tried."""
+    rng = np.random.default_rng(size)
+    x, mix = rng.uniform(-1, 1, (800, 2)), rng.normal(size=(size, size))
+    taken = (0.3 * x[:, :1] + 0.3 * rng.normal(size=(800, size))).clip(-1, 1)
+    rewards = -x[:, 1] * (((taken - x @ rng.normal(size=(2, size))) @ mix) ** 2).sum(axis=1)
+    return lspi.Dataset(x, taken, rewards, x, np.ones(800, bool), metadata={"gamma": 0})
+
+
+@pytest.mark.parametrize(
+    ("agent", "size"),
+    [
+        *((LSPI(features.TimesActions(features.Polynomial(2))), size) for size in (1, 2, 6)),
+        (LSPI(features.Polynomial(2)), 3),
+        (LSPI(features.Polynomial(4)), 2),
+        (LSPI(features.TimesActions(features.TileCoding(2, 2), 3)), 1),
+        (LSPI(), 2),
+        *((FQI(name, max_iterations=1), 2) for name in ("trees", "network", "kernel")),
+    ],
+)
+def test_the_best_amount_by_each_kind_of_q_function(agent, size, tmp_path):
+    agent.fit(several_doses(size)).export(tmp_path / "policy.onnx", deterministic=True)
+    seen = np.random.default_rng(1).uniform(-1.2, 1.2, (300, 2)).astype(np.float32)
+    session, expected = opened(tmp_path / "policy.onnx"), agent.predict(seen, deterministic=True)[0]
+    assert np.ptp(expected) > 0.5
+    assert session.run(None, feed(session, seen))[0] == pytest.approx(expected, abs=1e-4)
+
+
 def test_a_clone_draws_the_same_amounts(tmp_path):
     agent = dosing("continuous")[1]
     clone, seen = agent._holding(agent.search_.candidates[0], 0.0), np.full((20_000, 1), 0.3)

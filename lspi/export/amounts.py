@@ -8,13 +8,14 @@ import numpy as np
 from lspi._utils.arrays import FloatArray
 from lspi.data.action_boxes import limits
 from lspi.data.schema import Schema
+from lspi.export.box_q import best_actions
 from lspi.export.graph import Tensor, joined
 from lspi.export.inputs import Points
 from lspi.export.policies import fitting
 from lspi.export.values import contained, outputs, unknown
 from lspi.offline.box_behaviour import BoxBehaviour
 from lspi.offline.box_q_learning import GRID, BoxNetworkPolicy, Terms
-from lspi.policies.box import BoxClone, Rounding
+from lspi.policies.box import BoxClone, BoxQPolicy, Rounding
 from lspi.policies.recoded import Recoding
 from lspi.policies.rules import AmountRulePolicy
 from lspi.policies.supported import DeferringPolicy, GuardedPolicy
@@ -92,6 +93,13 @@ def _(policy: BoxNetworkPolicy, points: Points, deterministic: bool) -> Tensor:
     starts = (median - middle) / (reach + 1e-300)
     weights = outputs(q.advantages, q.encoder, points)
     return middle + reach * _best_on_grid(q.terms, weights, starts, policy.pull)
+
+
+@amounts.register
+def _(policy: BoxQPolicy, points: Points, deterministic: bool) -> Tensor:
+    logger: Any = policy.logger
+    low, _, high = bounds(logger, points, policy.is_wide)
+    return best_actions(policy.q, points, low, high)
 
 
 @amounts.register

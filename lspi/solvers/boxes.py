@@ -5,17 +5,13 @@ import numpy as np
 from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi._utils.compiled import inlined, kernel, vectorised
 
-_MOST_SWEEPS, _SETTLED = 500, 1e-12
+_SETTLED, PAST_THE_WALL = 1e-12, 1 + 1e-9
 
 
 @inlined
-def _summit(slopes: FloatArray, curvature: FloatArray, work: FloatArray, into: FloatArray) -> bool:
-    """Solves −H x = g by elimination. False unless H is negative definite."""
-    size = len(slopes)
-    for i in range(size):
-        into[i] = slopes[i]
-        for j in range(size):
-            work[i, j] = -curvature[i, j]
+def _solved(work: FloatArray, into: FloatArray) -> bool:
+    """Solves `work` x = `into` in place, by elimination. False unless it is positive definite."""
+    size = len(into)
     for i in range(size):
         if not work[i, i] > 0:
             return False
@@ -29,6 +25,29 @@ def _summit(slopes: FloatArray, curvature: FloatArray, work: FloatArray, into: F
             into[i] -= work[i, j] * into[j]
         into[i] /= work[i, i]
     return True
+
+
+@inlined
+def _toward_the_summit(
+    slopes: FloatArray, curvature: FloatArray, low: FloatArray, high: FloatArray, x: FloatArray,
+    work: FloatArray, step: FloatArray,
+) -> bool:  # fmt: skip
+    """Newton's step in the coordinates that touch no wall. True if it ends at another wall."""
+    for i in range(len(x)):
+        is_free, step[i] = low[i] < x[i] < high[i], slopes[i]
+        for j in range(len(x)):
+            step[i] += curvature[i, j] * x[j]
+            work[i, j] = -curvature[i, j] if is_free and low[j] < x[j] < high[j] else 1.0 * (i == j)
+        step[i] *= is_free
+    if not _solved(work, step):
+        return False
+    share = 1.0
+    for i in range(len(x)):
+        if step[i]:
+            share = min(share, PAST_THE_WALL * ((high if step[i] > 0 else low)[i] - x[i]) / step[i])
+    for i in range(len(x)):
+        x[i] = min(max(x[i] + share * step[i], low[i]), high[i])
+    return share < 1
 
 
 @inlined
@@ -57,23 +76,28 @@ def _best_on_line(slope: float, bend: float, low: float, high: float) -> float:
     return high if rise > 0 else low if rise < 0 else (low + high) / 2
 
 
+@inlined
+def climb_limits(size: int) -> tuple[int, int]:
+    """The most rounds that `best_of_quadratics` takes, and the most Newton steps in each."""
+    return size + (size > 1), min(size - 1, 3) + (size > 1)
+
+
 @kernel
 def best_of_quadratics(
     slopes: FloatArray, curvatures: FloatArray, low: FloatArray, high: FloatArray
 ) -> FloatArray:
     """For each row, the x between `low` and `high` that maximises gᵀx + xᵀHx / 2.
 
-    It is −H⁻¹g if that is a maximum within the box. Otherwise each coordinate in turn moves to its
-    own best, which finds the maximum if H is negative definite or x is one number. For any other H
-    the result is a local maximum, no worse than any corner.
+    From the best corner, each round moves every coordinate to its own best, and then solves for
+    those that touch no wall. That finds the maximum if H is negative definite or x is one number.
+    For any other H the result is no worse than any corner.
     """
     best, size = np.empty(slopes.shape), slopes.shape[1]
-    work = np.empty((size, size))
+    work, step, (rounds, steps) = np.empty((size, size)), np.empty(size), climb_limits(size)
     for row in range(len(best)):
         x, g, h = best[row], slopes[row], curvatures[row]
-        if not _summit(g, h, work, x):
-            _best_corner(g, h, low[row], high[row], x)
-        for _ in range(_MOST_SWEEPS):
+        _best_corner(g, h, low[row], high[row], x)
+        for _ in range(rounds):
             moved = 0.0
             for i in range(size):
                 slope = g[i]
@@ -83,6 +107,9 @@ def best_of_quadratics(
                 moved = max(moved, abs(x[i] - before))
             if not moved > _SETTLED:
                 break
+            for _ in range(steps):
+                if not _toward_the_summit(g, h, low[row], high[row], x, work, step):
+                    break
     return best
 
 
