@@ -1,6 +1,7 @@
 """Every experiment, in the order of the results page."""
 
 from benchmarks.experiments import (
+    amounts,
     bicycle,
     chains,
     deployment,
@@ -22,6 +23,7 @@ PARTS = {
     "Chapter 9": THESIS,
     "Beside Stable-Baselines3": online.EXPERIMENTS,
     "Logs made by controllers": [*improvement.EXPERIMENTS, *logs.EXPERIMENTS],
+    "Continuous and ordered actions": amounts.EXPERIMENTS,
     "From an agent to production": deployment.EXPERIMENTS,
     "Beyond the thesis": [
         *own_data.EXPERIMENTS,

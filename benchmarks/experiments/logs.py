@@ -46,8 +46,14 @@ def verdicts(seed: int, source: Source) -> dict[str, dict[str, Any]]:
     scores = [each.score for each in found.values()]
     if is_fragmented(assessor.estimators.log):  # Otherwise `select` would find these same scores.
         scores = lspi.select(list(policies.values()), data, gamma=task.gamma, seed=seed).scores
+    return verdict_rows(source, found, truths, scores, source.label)
+
+
+def verdict_rows(
+    source: Source, found: dict[str, Any], truths: dict[str, float], scores: Any, log: str
+) -> dict[str, dict[str, Any]]:
     return {
-        f"{source.label}: {label}": {
+        f"{log}: {label}": {
             "truth": truths[label],
             "logger": source.logged,
             "span": source.span,
@@ -86,11 +92,11 @@ def _settings(tasks: list[Any], *more: Source) -> dict[str, dict[str, Any]]:
     return {source.label: {"source": source} for source in (*sources, *more)}
 
 
-_MEASURES = ["truth", "logger", "span", "value", "low", "high", "gain low", "gain high", "picked"]
+MEASURES = ["truth", "logger", "span", "value", "low", "high", "gain low", "gain high", "picked"]
 
 
 def _verdicts(name: str, title: str, method: str, settings: dict[str, Any]) -> Experiment:
-    formats = dict.fromkeys(_MEASURES, ".4g")
+    formats = dict.fromkeys(MEASURES, ".4g")
     return Experiment(
         name,
         title,

@@ -1,15 +1,20 @@
 """Tasks whose actions are amounts, logged by a mediocre controller with noise on its actions."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
+from scipy.ndimage import map_coordinates
 
 from benchmarks.logs.control import Lander, MountainCar, SwingUp
 from benchmarks.logs.task import Rule, Task
+from lspi._utils.arrays import all_settings
 from lspi.policies.base import Policy
 from lspi.policies.uniform import Uniform
+
+_GRID, _CHOICES, _SWEEPS = 201, 9, 150
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Noisy(Policy):
 class BoxTask(Task):
     """The ε of its logger is the size of the noise."""
 
-    rows, episodes, space = 50_000, 4000, Box(-1, 1, (1,))
+    rows, episodes, space = 50_000, 2000, Box(-1, 1, (1,))
 
     @property
     def action_space(self) -> Box:
@@ -67,6 +72,31 @@ class BoxTask(Task):
         """The logger's rule, off by that much."""
         return lambda seen: self.logger(0).plain(seen) + by
 
+    def planned(self, low: Any, high: Any, state_of: Rule) -> Rule:
+        """For a state of two numbers and one action: value iteration on a grid, with the rules."""
+        corner, cell = np.array(low), (np.array(high) - low) / (_GRID - 1)
+        choices = np.linspace(self.space.low, self.space.high, _CHOICES)
+
+        def outcomes(states):
+            steps = [self.step(states, np.tile(each, (len(states), 1)), None) for each in choices]
+            reached = np.concatenate([state_of(self.observe(step[0], None)) for step in steps])
+            going = [1.0 - np.broadcast_to(step[2], len(states)) for step in steps]
+            return ((reached - corner) / cell).T, np.array([step[1] for step in steps]), going
+
+        def backup(values, places, rewards, going):
+            later = map_coordinates(values, places, order=1, mode="nearest")
+            return rewards + self.gamma * (going * later.reshape(rewards.shape))
+
+        @cache
+        def solved():
+            values, grid = np.zeros((_GRID, _GRID)), all_settings([_GRID, _GRID])
+            moves = outcomes(corner + cell * grid)
+            for _ in range(_SWEEPS):
+                values = backup(values, *moves).max(axis=0).reshape(values.shape)
+            return values
+
+        return lambda seen: choices[backup(solved(), *outcomes(state_of(seen))).argmax(axis=0)]
+
 
 class Pendulum(BoxTask, SwingUp):
     """Pendulum-v1."""
@@ -92,6 +122,9 @@ class Pendulum(BoxTask, SwingUp):
     def rivals(self):
         return {
             "tuned": self.catching(0.75, 14, 3, 2, 15),
+            "planned": self.planned(
+                [-np.pi, -8], [np.pi, 8], lambda s: np.c_[np.arctan2(s[:, 1], s[:, 0]), s[:, 2]]
+            ),
             "no torque": lambda seen: 0 * seen[:, 0],
             "brakes": lambda seen: -seen[:, 2],
             "biased": self.shifted(-0.8),
@@ -119,6 +152,7 @@ class ContinuousCar(BoxTask, MountainCar):
     def rivals(self):
         return {
             "tuned": lambda seen: self.swinging(0.01, -0.48, -0.9)(seen) - 1.0,
+            "planned": self.planned([-1.2, -0.07], [0.6, 0.07], lambda seen: seen),
             "always right": lambda seen: 1 + 0 * seen[:, 0],
             "brakes": lambda seen: -self.rule(seen),
             "twice as hard": lambda seen: 2 * self.rule(seen),

@@ -34,6 +34,22 @@ def test_the_array_simulators_follow_gymnasium(name, env_id):
             break
 
 
+@pytest.mark.parametrize("name", ["Pendulum-v1", "MountainCarContinuous-v0"])
+def test_so_do_those_with_continuous_actions(name):
+    task, env, rng = TASKS[name], gym.make(name), np.random.default_rng(0)
+    env.reset(seed=0)
+    assert (task.limit, task.action_space) == (env.spec.max_episode_steps, env.action_space)
+    for _ in range(task.limit):
+        states = np.array([env.unwrapped.state], float)
+        action = task.logger(0.5).choose(task.observe(states, rng), None, rng)
+        seen, reward, ended, _, _ = env.step(action[0])
+        states, rewards, endings = task.step(states, action, rng)
+        assert task.observe(states, rng)[0] == approx(seen, abs=1e-4)
+        assert rewards[0] == approx(reward, abs=1e-4) and np.ravel(endings)[0] == ended
+        if ended:
+            break
+
+
 def test_wet_chicken_has_its_published_values_and_its_log_follows_them():
     task = TASKS["Wet Chicken"]
     policies = task.logger(1), task.logger(0.1), task.pool()["tuned"]
