@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import gymnasium as gym
+import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -42,7 +44,7 @@ def test_the_demo(run):
 @pytest.mark.parametrize("env_id", RECIPES)
 def test_every_recipe_runs_and_keeps_earlier_runs(run, env_id):
     assert env_id in [row["id"] for row in run("list")]
-    if env_id != "LSPI/Bicycle-v0":
+    if "Bicycle" not in env_id:
         first, second = (
             run(f"run {env_id} --seed 1 --eval-episodes 2 --episodes 2 --max-iterations 3")
             for _ in range(2)
@@ -164,3 +166,29 @@ def test_a_reader_that_leaves_early_gets_no_traceback():
 def test_the_other_methods_run_and_are_saved(run, domain, method, name):
     facts = run(f"run LSPI/{domain}-v0 --agent {method} --seed 0 --episodes 2 --eval-episodes 2")
     assert facts["fit"]["method"] == run(f"inspect {facts['files']['agent']}")["kind"] == name
+
+
+def test_a_table_of_doses_from_inspect_to_predict(run):
+    rng = np.random.default_rng(0)
+    x, dose, fan = rng.uniform(-1, 1, 400), rng.uniform(0, 10, 400), rng.integers(2, size=400)
+    paid = fan - (dose - 5 - 2 * x) ** 2
+    pd.DataFrame({"x": x, "dose": dose, "fan": fan, "reward": paid}).to_csv("log.csv", index=False)
+    log = "log.csv --observations x --terminated all --action"
+    assert run(f"inspect {log} dose fan")["action_kind"] == "continuous"
+    assert run(f"inspect {log} fan")["action_kind"] == "unordered"
+    assert run(f"inspect {log} fan --kinds fan=continuous")["action_kind"] == "continuous"
+    for columns, name in (("dose", "action"), ("dose fan", "action_dose")):
+        run(f"fit {log} {columns} --features polynomial:2 -o agent")
+        found = run("predict agent log.csv")
+        assert found[name] == pytest.approx(5 + 2 * x, abs=0.1)
+    assert set(found["action_fan"]) == {1}
+
+
+def test_a_controllers_log_of_forces_is_not_given_the_recipe(run, monkeypatch):
+    env = "LSPI/InvertedPendulumContinuous-v0"
+    lspi.collect(env, steps=500, seed=0).save("random")
+    assert run("fit random -o agent")["mirrored"]
+    steady = lambda seen: np.clip([2 * seen[0] + seen[1]], -1, 1)  # noqa: E731
+    lspi.collect(env, policy=steady, steps=500, seed=0).save("controlled")
+    monkeypatch.setattr("lspi.offline.box_q_learning._ROUNDS", 2)
+    assert run("fit controlled -o agent")["method"] == "Portfolio"

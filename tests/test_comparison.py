@@ -58,6 +58,14 @@ def test_each_env_gets_the_algorithms_that_apply(env_id, algorithms):
             assert data.action_masks[np.arange(128), data.actions].all()
 
 
+def test_sac_and_td3_meet_us_on_continuous_actions():
+    options = {"steps": 110, "runs": 1, "episodes": 1, "algorithms": ["SAC", "TD3"], "trials": 1}
+    found = lspi.compare("LSPI/InvertedPendulumContinuous-v0", **options)
+    names = {"LSPI", "SAC", "TD3", "LSPI on SAC's samples", "LSPI on TD3's samples"}
+    assert set(found.curves()) == names
+    assert all(np.isfinite(point.score) for point in found.points)
+
+
 def test_the_tuned_dqn_balances_and_we_fit_exactly_what_it_saw():
     arena = Arena(PENDULUM)
     learner = Learner(arena, "DQN", tuning.stored()[PENDULUM]["settings"]["DQN"], 0)
@@ -78,8 +86,8 @@ def test_tuning_keeps_the_better_candidate(monkeypatch):
 
 
 def test_mistakes_are_named_before_any_training():
-    with pytest.raises(ValueError, match="must be discrete"):
-        lspi.compare("Pendulum-v1")
+    with pytest.raises(ValueError, match="'SAC', 'TD3', 'PPO', 'A2C', not 'DQN'"):
+        lspi.compare("Pendulum-v1", algorithms=["DQN"])
     with pytest.raises(ValueError, match="'PPO', 'A2C', not 'DQN'"):
         lspi.compare("LSPI/SysAdmin-v0", algorithms=["DQN"])
 

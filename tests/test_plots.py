@@ -31,3 +31,18 @@ def test_maps_put_the_first_dimension_across():
 def test_discrete_observations_need_no_range():
     agent = LSPI().fit(lspi.exact_transitions("LSPI/ChainWalk-v0"))
     assert plots.policy_map(agent).axes[0].collections[0].get_array()[0].tolist() == [1, 1, 0, 0]
+
+
+def test_maps_of_a_continuous_action():
+    rng = np.random.default_rng(0)
+    x, taken = rng.uniform(-1, 1, (2, 300, 2))
+    rewards = x[:, 0] - ((taken - x * [0.5, -0.5]) ** 2).sum(axis=1)
+    data = lspi.Dataset(x, taken, rewards, x, np.ones(300))
+    agent = LSPI(lspi.features.Polynomial(2), gamma=0).fit(data)
+    across, up = np.meshgrid(*[np.linspace(-1, 1, 200)] * 2)
+    shown = (
+        plots.value_map(agent, [-1, -1], [1, 1]),
+        plots.policy_map(agent, [-1, -1], [1, 1], column=1),
+    )
+    for figure, expected in zip(shown, (across, -0.5 * up), strict=True):
+        np.testing.assert_allclose(figure.axes[0].collections[0].get_array(), expected, atol=1e-6)

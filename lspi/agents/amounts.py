@@ -13,6 +13,7 @@ from lspi._utils.threads import serial_blas
 from lspi.agents import base
 from lspi.agents.base import Agent
 from lspi.data.action_boxes import require_within
+from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.features.scaling import without_wild_rows
 from lspi.offline.action_forms import box_schema, form_of
@@ -20,6 +21,7 @@ from lspi.policies.box import BoxLogger
 from lspi.policies.recoded import RecodedPolicy
 
 A = TypeVar("A", bound=Agent)
+_MOST_LOADED = 10**9
 
 
 def is_continuous(dataset: Any) -> bool:
@@ -30,6 +32,18 @@ def is_of_one_agent(dataset: Any) -> bool:
     if not isinstance(dataset, Dataset) or (schema := dataset.schema).takes_turns:
         return False
     return schema.is_one_agent and dataset.agent_rewards is dataset.local_rewards is None
+
+
+def in_memory(source: Dataset | Chunks) -> Dataset:
+    """Continuous actions are learned from all their rows at once."""
+    if isinstance(source, Dataset):
+        return source
+    if (size := sum(path.stat().st_size for path in source.paths)) > _MOST_LOADED:
+        raise ValueError(
+            f"continuous actions are learned in memory, and these chunks' {size / 1e9:.1f} GB are "
+            f"over the limit of {_MOST_LOADED / 1e9:g} GB: pass fewer, or pass chunks.load()"
+        )
+    return source.load()
 
 
 def logger_of(dataset: Dataset, seed: int | None) -> BoxLogger:

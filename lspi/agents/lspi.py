@@ -107,21 +107,20 @@ class LSPI(LeastSquaresAgent):
         basis: Basis | None = None, improves: bool = True,
     ) -> AbstractContextManager[Problem]:  # fmt: skip
         if amounts.is_continuous(first_chunk(source)):
-            return self._open_box(self._continuous(source, model, client), basis, improves)
+            data = self._augmented(self._continuous(source, model, client), None)
+            return self._open_box(data, basis, improves)
         return super()._open(source, model, client, basis, improves)
 
     def _continuous(self, source: Dataset | Chunks, model: Any, client: Any) -> Dataset:
         self.__post_init__()
         given = {
             "a model": model is not None or self.use_model, "a client": client is not None,
-            "mirror": self.mirror, "average_reward": self.average_reward,
+            "average_reward": self.average_reward,
             f"method={self.method!r}": self.method.endswith("residual"),
         }  # fmt: skip
         if names := [name for name, is_given in given.items() if is_given]:
             raise ValueError(f"{names[0]} is for discrete actions, and these are continuous")
-        if not isinstance(source, Dataset):
-            raise ValueError("continuous actions are learned in memory: pass chunks.load()")
-        return source
+        return amounts.in_memory(source)
 
     @contextmanager
     def _open_box(self, data: Dataset, basis: Basis | None, improves: bool) -> Iterator[Problem]:
@@ -199,14 +198,15 @@ class LSPI(LeastSquaresAgent):
             self, dataset, partial(LSPI.fit, progress=progress), is_default
         ):
             return self
-        is_continuous = amounts.is_continuous(first_chunk(dataset))
-        if is_continuous and is_default and callback is None:
-            return self._search_box(self._continuous(dataset, model, client), progress)
+        if amounts.is_continuous(first_chunk(dataset)):
+            dataset = self._continuous(dataset, model, client)
+            if is_default and callback is None:
+                return self._search_box(dataset, progress)
         learned = self._unfitted()._learn(
             dataset, initial_policy, model, client, callback, progress
         )
         learned.assessment_ = None
-        if is_default and not is_continuous:
+        if is_default:
             data = dataset if isinstance(dataset, Dataset) else leading_chunks(dataset)
             learned.policy_, learned.assessment_ = guarded(
                 learned._linear, learned.report_, data, learned.gamma_, self.seed or 0
@@ -250,7 +250,8 @@ class LSPI(LeastSquaresAgent):
         gamma, seed = dataset.schema.discount(self.gamma), self.seed or 0
         assessor = Assessor(dataset, gamma=gamma, seed=seed)
         with serial_blas:
-            fits = least_squares_fits(assessor.estimators, self.max_iterations, self.tol, seed)
+            data = self._augmented((estimators := assessor.estimators).tame.data, None)
+            fits = least_squares_fits(estimators, data, self.max_iterations, self.tol, seed)
         learners = {name: partial(lambda own: own, policy) for name, (policy, _) in fits.items()}
         acting, assessment, search, findings = choose_in_box(assessor, learners, seed, progress)
         scores = dict(zip(search.names, search.scores, strict=True))

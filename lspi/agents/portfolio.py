@@ -196,15 +196,14 @@ def fit(
     ----------
     dataset
         The transitions. `Chunks` may not fit in memory, so they get `LSPI`, which reads one at a
-        time. Their `load()` gives a dataset.
+        time. Their `load()` gives a dataset, as is done for up to 1 GB of continuous actions.
     """
     kinds: dict[str, Any] = {
         kind.__name__: kind for kind in (TeamLSPI, MinimaxLSPI, TeamMinimaxLSPI)
     }
+    if amounts.is_continuous(first := first_chunk(dataset)):
+        return Portfolio(gamma=gamma, seed=seed).fit(amounts.in_memory(dataset), progress=progress)
     alone = LSPI if isinstance(dataset, Chunks) else Portfolio
-    first = first_chunk(dataset)
-    is_alone = amounts.is_continuous(first) or (
-        alone is Portfolio and amounts.is_of_one_agent(first)
-    )
+    is_alone = alone is Portfolio and amounts.is_of_one_agent(first)
     kind: Any = alone if is_alone else kinds.get(suitable_agent(discrete_schema(first)), alone)
     return kind(gamma=gamma, seed=seed).fit(dataset, progress=progress)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lspi._utils.text import printable
 from lspi.agents import Agent
+from lspi.agents.amounts import logger_of
 from lspi.agents.explanation import explain
 from lspi.agents.portfolio import fit
 from lspi.cli import files, lookup
@@ -19,14 +20,14 @@ from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import UnusedRowsWarning
 from lspi.data.oddities import SuspectDataWarning
 from lspi.data.roles import SIDES
-from lspi.data.spaces import choices
+from lspi.data.spaces import choices, is_discrete
 from lspi.data.tables.suffixes import is_table_file, table_format
 from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
 from lspi.features.automatic import is_tabular
 from lspi.lstd.sources import first_chunk
-from lspi.offline.randomness import acts_at_random
+from lspi.offline.randomness import acts_at_random, amounts_are_random
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
 from lspi.reporting.facts import dataset_facts
@@ -64,6 +65,13 @@ def _fit_result(agent: Agent) -> Result:
     return Result(text, facts)
 
 
+def _actions_text(space: Any) -> str:
+    if not is_discrete(space):
+        return f"{space.shape[0]} continuous"
+    counts = sorted(Counter(choices(space)[1].tolist()).items())
+    return " × ".join(f"{n}^{c}" if c > 1 else str(n) for n, c in counts)
+
+
 def list_command(arguments: Namespace) -> Result:
     from tabulate import tabulate
 
@@ -78,10 +86,7 @@ def list_command(arguments: Namespace) -> Result:
                 "observation": f"{shape[0]} number{'s' * (shape[0] > 1)}"
                 if shape
                 else str(simulator.observation_space),
-                "actions": " × ".join(
-                    f"{n}^{c}" if c > 1 else str(n)
-                    for n, c in sorted(Counter(choices(simulator.action_space)[1].tolist()).items())
-                ),
+                "actions": _actions_text(simulator.action_space),
                 "step_limit": step_limit(env),
                 "gamma": simulator.gamma,
                 "agents": " ".join(methods),
@@ -176,6 +181,8 @@ def collect_command(arguments: Namespace) -> Result:
 
 def _suits_a_recipe(data: Dataset) -> bool:
     """On a controller's log, a recipe's basis is no safer than any other."""
+    if data.schema.is_continuous:
+        return amounts_are_random(data, logger_of(data, 0))
     return data.actions.ndim > 1 or acts_at_random(data, is_tabular(data))
 
 

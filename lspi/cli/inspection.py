@@ -39,6 +39,6 @@ def as_text(facts: dict[str, Any]) -> str:
             value = "; ".join(some(own, _MOST_ACTIONS) for own in shares)
         elif isinstance(value, dict) and "least" in value:
             value = "mean {mean:.6g}, from {least:.6g} to {most:.6g}".format(**value)
-        if key not in ("columns", "left_out", "cuts", "notes"):
+        if key not in ("columns", "left_out", "cuts", "notes") and value != "":
             lines.append(f"{key.replace('_', ' '):<20} {value}")
     return "\n\n".join(["\n".join(lines), *_sections(facts)])

@@ -9,6 +9,7 @@ from typing import Any
 from lspi import agents, features
 from lspi._utils.checks import check_choice
 from lspi.agents import Agent
+from lspi.agents.amounts import is_of_one_agent
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import describe, is_registered, make
 from lspi.learning.kinds import suitable_agent
@@ -43,7 +44,7 @@ def agent_named(text: str) -> Agent | None:
 
 
 def agent_for(data: Dataset) -> Any:
-    return getattr(agents, suitable_agent(data.schema))
+    return agents.LSPI if is_of_one_agent(data) else getattr(agents, suitable_agent(data.schema))
 
 
 def match_options(env: Any, arguments: Namespace) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from lspi._utils.arrays import BoolArray
 from lspi._utils.seeds import stream
 from lspi.agents import Agent
 from lspi.data.exchange.to_table import action_columns
+from lspi.data.schema import agent_names
 from lspi.data.tables.files import Dialect, Wanted
 from lspi.data.tables.headings import usual_columns
 from lspi.data.tables.observed import read_observations
@@ -54,7 +55,12 @@ def predictions(agent: Agent, arguments: Namespace, dialect: Dialect) -> dict[st
         rows = rows.reshape(-1, *shape)
     masks = _masks(arguments, dialect) if schema.has_masks else None
     rng = None if arguments.seed is None else stream(arguments.seed, "player")
-    player, agents = agent.policy_.player("max", rng), schema.roles.names("max")
-    actions = action_columns(player.predict(rows, action_masks=masks)[0], agents)
+    if schema.is_continuous:
+        amounts = agent.policy_.choose(rows, None, rng).reshape(len(rows), -1)
+        names = agent_names(schema.action_columns or ())
+        actions = action_columns(amounts if schema.action_size > 1 else amounts[:, 0], names)
+    else:
+        player, agents = agent.policy_.player("max", rng), schema.roles.names("max")
+        actions = action_columns(player.predict(rows, action_masks=masks)[0], agents)
     columns = {name: cells.to_pylist() for name, cells in actions.items()}
     return columns | _marks(agent, rows, arguments.supported)

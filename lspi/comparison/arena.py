@@ -6,6 +6,7 @@ import gymnasium as gym
 from gymnasium import spaces
 
 from lspi.agents import LSPI
+from lspi.data.action_boxes import require_few_columns
 from lspi.data.dataset import Dataset
 from lspi.envs.inspection import make
 from lspi.episodes.collection import collect
@@ -26,10 +27,14 @@ class Arena:
         usual = _USUAL_GAMMA if self.recipe is None else self.recipe.agent().gamma
         self.gamma = usual if gamma is None else gamma
         view = self.recorded_view()[0]
-        if not isinstance(view.action_space, spaces.Discrete | spaces.MultiDiscrete):
-            raise ValueError(f"actions must be discrete, not {view.action_space}")
-        self.is_team = isinstance(view.action_space, spaces.MultiDiscrete)
-        if view.reset(seed=0)[1].get("action_mask") is not None:
+        space = view.action_space
+        self.is_team = isinstance(space, spaces.MultiDiscrete)
+        if isinstance(space, spaces.Box) and space.is_bounded():
+            require_few_columns(space.low.size)
+            self.algorithms = ["SAC", "TD3", "PPO", "A2C"]
+        elif not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            raise ValueError(f"actions must be discrete or lie in a bounded Box, not {space}")
+        elif view.reset(seed=0)[1].get("action_mask") is not None:
             self.algorithms = ["MaskablePPO"]
         else:
             self.algorithms = ["DQN", "PPO", "A2C"][self.is_team :]

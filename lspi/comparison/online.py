@@ -21,9 +21,13 @@ try:
     import sb3_contrib
     import stable_baselines3
     import torch
+    from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 except ImportError as error:
     raise ImportError("this needs Stable-Baselines3: install the 'sb3' extra") from error
+
+_USUAL_NOISE = 0.1
+"""On TD3's actions, as a share of half their range. Without any it cannot explore."""
 
 
 class _MaskMethod(gym.Wrapper[Any, Any, Any, Any]):
@@ -59,6 +63,10 @@ class Learner:
             norm_reward=options.pop("scale_rewards", False),
             gamma=options["gamma"],
         )
+        if algorithm == "TD3":
+            zeros = np.zeros(view.action_space.shape or ())
+            spread = options.pop("noise", _USUAL_NOISE)
+            options["action_noise"] = NormalActionNoise(zeros, zeros + spread)
         kind = getattr(sb3_contrib if self._masked else stable_baselines3, algorithm)
         self.model = kind("MlpPolicy", self._scaler, seed=seed, device="cpu", **options)
 
@@ -82,7 +90,9 @@ class Learner:
             with torch.no_grad():
                 return self.model.policy.get_distribution(seen).distribution.probs.numpy()
 
-        return [self, *[Batched(probabilities)] * hasattr(self.model.policy, "get_distribution")]
+        is_mixed = isinstance(self.model.action_space, spaces.Discrete | spaces.MultiDiscrete)
+        is_mixed = is_mixed and hasattr(self.model.policy, "get_distribution")
+        return [self, *[Batched(probabilities)] * is_mixed]
 
     def train(self, checkpoints: Sequence[int], look: Callable[[int, float], Any]) -> None:
         """`look(samples, seconds)` is called at each. The last may be passed by one rollout."""

@@ -21,6 +21,13 @@ _PPO: dict[str, list[Any]] = {
     "scale_rewards": [True],
     "policy_kwargs": _NETWORKS,
 }
+_OFF_POLICY: dict[str, list[Any]] = {
+    "learning_rate": [1e-3, 3e-4, 3e-3],
+    "batch_size": [64, 128],
+    "tau": [0.02, 0.005, 0.05],
+    "scale_rewards": [True, False],
+    "policy_kwargs": _NETWORKS,
+}
 # The first value of each makes the second candidate, which is meant for small budgets.
 CHOICES: dict[str, dict[str, list[Any]]] = {
     "DQN": {
@@ -33,6 +40,8 @@ CHOICES: dict[str, dict[str, list[Any]]] = {
         "scale_rewards": [False, True],
         "policy_kwargs": _NETWORKS,
     },
+    "SAC": _OFF_POLICY | {"ent_coef": ["auto_0.1", "auto", "auto_0.01"]},
+    "TD3": _OFF_POLICY | {"noise": [0.3, 0.1, 0.5]},
     "PPO": _PPO,
     "MaskablePPO": _PPO,
     "A2C": {

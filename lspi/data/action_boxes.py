@@ -69,6 +69,14 @@ def outside(columns: Array, box: spaces.Box) -> BoolArray:
     return (columns < low - slack) | (columns > high + slack)
 
 
+def require_few_columns(count: int) -> None:
+    if not 0 < count <= MOST_ACTION_COLUMNS:
+        raise ValueError(
+            f"the actions have {count} dimensions, over the limit of {MOST_ACTION_COLUMNS}: a log "
+            "cannot cover so large a box"
+        )
+
+
 def require_within(name: str, actions: Array, space: Space[Any] | None) -> None:
     if isinstance(space, spaces.Box):
         columns = actions.reshape(len(actions), -1)

@@ -634,9 +634,6 @@ class Dataset:
         mirror = mirror or self.metadata.get("mirror")
         if not isinstance(mirror, Mirror):
             raise ValueError("this dataset names no symmetry: pass lspi.Mirror(signs, actions)")
-        space = self.action_space
-        if not isinstance(space, spaces.Discrete) or space.n != len(mirror.actions):
-            raise ValueError(f"the mirror has {len(mirror.actions)} actions, but the data {space}")
         numbers = self.episode_numbers()
         own = self.columns | {"episode_ids": numbers}
         dropped = dict.fromkeys(["states", "action_probabilities"])
@@ -644,7 +641,7 @@ class Dataset:
         image = own | {
             "observations": mirror.reflect(self.observations),
             "next_observations": mirror.reflect(self.next_observations),
-            "actions": mirror.actions[self.actions - space.start] + space.start,
+            "actions": mirror._images(self.actions, self.action_space),
             "episode_ids": numbers + numbers.max() + 1,
         }
         for name in own.keys() & {"action_masks", "next_action_masks"}:

@@ -1,8 +1,10 @@
 """A domain's left-right symmetry, which turns each sample into a second one."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, integers, numbers
@@ -21,7 +23,8 @@ class Mirror:
     signs
         1 or -1 for each number of an observation, or one sign for all.
     actions
-        `actions[i]` is the image of the i-th action, both counted from 0.
+        `actions[i]` is the image of the i-th action, both counted from 0. For continuous actions
+        it is 1 or -1 for each column, to keep it or to negate it.
     offsets
         What is added to each number after its sign is applied.
     """
@@ -37,10 +40,31 @@ class Mirror:
         if np.any(np.abs(self.signs) != 1):
             raise ValueError(f"signs must each be 1 or -1, not {self.signs}")
         order = np.arange(self.actions.size)
-        if not np.array_equal(np.sort(self.actions), order) or np.any(
-            self.actions[self.actions] != order
-        ):
+        is_order = np.array_equal(np.sort(self.actions), order)
+        if not (self._negates or (is_order and np.all(self.actions[self.actions] == order))):
             raise ValueError(f"actions must swap actions in pairs or fix them, not {self.actions}")
+
+    @property
+    def _negates(self) -> bool:
+        """Whether `actions` holds signs. An order always holds a 0."""
+        return bool(np.all(np.abs(self.actions) == 1))
+
+    def _images(self, actions: Array, space: Space[Any]) -> Array:
+        if (
+            isinstance(space, spaces.Discrete)
+            and not self._negates
+            and space.n == self.actions.size
+        ):
+            return self.actions[actions - space.start] + space.start
+        if not (isinstance(space, spaces.Box) and self._negates):
+            kind = "signs for its actions" if self._negates else "actions"
+            raise ValueError(f"the mirror has {self.actions.size} {kind}, but the data {space}")
+        if self.actions.size != space.low.size:
+            raise ValueError(f"the mirror needs a sign for each of the columns of {space}")
+        signs = self.actions.reshape(space.shape)
+        if np.any((signs < 0) & (space.low != -space.high)):
+            raise ValueError(f"a mirror needs an action_space that is even about 0, not {space}")
+        return signs.astype(actions.dtype) * actions
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Mirror) and all(

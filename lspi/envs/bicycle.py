@@ -34,6 +34,7 @@ WHEEL_INERTIA = WHEEL_MASS * WHEEL_RADIUS**2
 STRIDE = SPEED * TIME_STEP
 MAX_STEER = 1.3963
 MAX_TILT = math.pi / 15
+MAX_TORQUE, MAX_LEAN = 2.0, 0.02
 GOAL_X, GOAL_RADIUS = 1000.0, 10.0
 
 # (torque, displacement) by action.
@@ -124,12 +125,12 @@ def _back_distance(state: FloatArray) -> float:
 
 
 @inlined
-def _advance(
-    parameters: FloatArray, state: FloatArray, action: int, noise: FloatArray
+def _ride(
+    parameters: FloatArray, state: FloatArray, torque: float, lean: float, noise: FloatArray
 ) -> tuple[float, bool, bool]:
     old_tilt, old_gap, old_distance = state[TILT], _gap(state), _back_distance(state)
-    shift = CONTROLS[action, 1] + parameters[NOISE] * (2 * noise[0] - 1)
-    front_curvature, back_curvature = _balance(state, CONTROLS[action, 0], shift)
+    shift = lean + parameters[NOISE] * (2 * noise[0] - 1)
+    front_curvature, back_curvature = _balance(state, torque, shift)
     _roll(state, front_curvature, back_curvature)
 
     fallen, gap = abs(state[TILT]) > MAX_TILT, _gap(state)
@@ -142,6 +143,20 @@ def _advance(
         progress = 0.0 if fallen else 0.01 * (old_gap - gap)
         reward = (old_tilt**2 - state[TILT] ** 2) / MAX_TILT**2 + progress
     return reward, fallen or (gap == 0 and parameters[STOPS_AT_GOAL] > 0), state[ARRIVED] > 0
+
+
+@inlined
+def _advance(
+    parameters: FloatArray, state: FloatArray, action: int, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    return _ride(parameters, state, CONTROLS[action, 0], CONTROLS[action, 1], noise)
+
+
+@inlined
+def _advance_by_amounts(
+    parameters: FloatArray, state: FloatArray, action: FloatArray, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    return _ride(parameters, state, MAX_TORQUE * action[0], MAX_LEAN * action[1], noise)
 
 
 @inlined
@@ -190,7 +205,7 @@ class Bicycle(Domain):
     - Success: the goal was reached upright.
     """
 
-    advance = staticmethod(_advance)
+    advance: Any = staticmethod(_advance)
     drawing = "bicycle"
     has_success = True
     render_fps = 100
@@ -246,6 +261,29 @@ class Bicycle(Domain):
         return observation
 
 
+class ContinuousBicycle(Bicycle):
+    """The bicycle, with any torque on the handlebar and any displacement of the rider.
+
+    - Action: two numbers in [−1, 1]: the torque as a share of 2 N·m, and the lean as a share of
+      2 cm. The noise is added to the lean.
+    - All else is as in `LSPI/Bicycle-v0`, with the same options but for `actions`.
+    """
+
+    advance = staticmethod(_advance_by_amounts)
+
+    def __init__(
+        self,
+        start: str = "upright",
+        noise: float = 0.02,
+        reward: str = "lspi",
+        gamma: float | None = None,
+        terminate_at_goal: bool = True,
+    ) -> None:
+        super().__init__(start, noise, 5, reward, gamma, terminate_at_goal)
+        self.action_space = spaces.Box(-1, 1, (2,))
+        self.mirror = Mirror(signs=[-1] * 6, actions=[-1, -1])
+
+
 class BicycleEnv(DomainEnv):
     __doc__ = Bicycle.__doc__
     rules = Bicycle
@@ -253,3 +291,12 @@ class BicycleEnv(DomainEnv):
 
 class BicycleVectorEnv(DomainVectorEnv):
     rules = Bicycle
+
+
+class ContinuousBicycleEnv(DomainEnv):
+    __doc__ = ContinuousBicycle.__doc__
+    rules = ContinuousBicycle
+
+
+class ContinuousBicycleVectorEnv(DomainVectorEnv):
+    rules = ContinuousBicycle

@@ -67,7 +67,7 @@ class Domain(Simulator):
         if "advance" in vars(cls):
             cls._loops = loops_around(cls.advance)
 
-    def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
+    def step(self, states: Array, actions: Array, noise: FloatArray) -> Step:
         states = self._rows(states)
         rows = len(states)
         actions = self.as_actions(actions, rows)
@@ -81,6 +81,8 @@ class Domain(Simulator):
     ) -> Iterator[Stretch] | None:
         own = type(self)
         if own.step is not Domain.step or own.action_masks is not Domain.action_masks:
+            return None
+        if isinstance(self.action_space, spaces.Box):
             return None
         return self._stretches(self._rows(states), rng, limit)
 
@@ -112,14 +114,18 @@ class Domain(Simulator):
             require_within("state", states, self.state_low, self.state_high)
         return states
 
-    def as_actions(self, actions: Any, rows: int) -> IntArray:
+    def as_actions(self, actions: Any, rows: int) -> Array:
         space = self.action_space
-        assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-        last = np.atleast_1d(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
-        checked = integers("actions", actions)
+        checked: Array
+        if isinstance(space, spaces.Box):
+            checked, first, last = floats("actions", actions), space.low, space.high
+        else:
+            assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+            last = np.atleast_1d(space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1
+            checked, first = integers("actions", actions), np.zeros_like(last)
         if checked.size != rows * len(last):
             raise ValueError(f"actions has shape {checked.shape}, for {rows} states")
-        require_within("actions", checked.reshape(rows, len(last)), np.zeros_like(last), last)
+        require_within("actions", checked.reshape(rows, len(last)), first, last)
         return checked.reshape(rows, *space.shape or ())
 
     def as_states(self, values: Any) -> Array:

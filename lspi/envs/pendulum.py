@@ -4,6 +4,7 @@
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -35,10 +36,10 @@ def _acceleration(angle: float, speed: float, force: float) -> float:
 
 
 @inlined
-def _advance(
-    parameters: FloatArray, state: FloatArray, action: int, noise: FloatArray
+def _push(
+    parameters: FloatArray, state: FloatArray, share: float, noise: FloatArray
 ) -> tuple[float, bool, bool]:
-    force = FORCE * (action - 1) + parameters[0] * (2 * noise[0] - 1)
+    force = FORCE * share + parameters[0] * (2 * noise[0] - 1)
     angle, speed1, half = state[0], state[1], TIME_STEP / 2
     # One Runge-Kutta step. Euler's is too coarse for 0.1 s.
     push1 = _acceleration(angle, speed1, force)
@@ -54,6 +55,20 @@ def _advance(
     return (-1.0 if fallen else 0.0), fallen, not fallen
 
 
+@inlined
+def _advance(
+    parameters: FloatArray, state: FloatArray, action: int, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    return _push(parameters, state, action - 1, noise)
+
+
+@inlined
+def _advance_by_amount(
+    parameters: FloatArray, state: FloatArray, action: FloatArray, noise: FloatArray
+) -> tuple[float, bool, bool]:
+    return _push(parameters, state, action[0], noise)
+
+
 class Pendulum(Domain):
     """Keep a pole above the horizontal by pushing its cart ten times a second.
 
@@ -63,7 +78,7 @@ class Pendulum(Domain):
     - Success: still standing at the step limit.
     """
 
-    advance = staticmethod(_advance)
+    advance: Any = staticmethod(_advance)
     drawing = "pendulum"
     gamma = 0.95
     has_success = True
@@ -82,6 +97,21 @@ class Pendulum(Domain):
         return 0.4 * rng.random((count, 2)) - 0.2
 
 
+class ContinuousPendulum(Pendulum):
+    """The inverted pendulum, with any force between −50 and +50 N.
+
+    - Action: one number in [−1, 1], the force as a share of 50 N. The noise is added to that.
+    - All else is as in `LSPI/InvertedPendulum-v0`.
+    """
+
+    advance = staticmethod(_advance_by_amount)
+    mirror = Mirror(signs=[-1, -1], actions=[-1])
+
+    def __init__(self, noise: float = 10.0) -> None:
+        super().__init__(noise)
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+
 class PendulumEnv(DomainEnv):
     __doc__ = Pendulum.__doc__
     rules = Pendulum
@@ -89,3 +119,12 @@ class PendulumEnv(DomainEnv):
 
 class PendulumVectorEnv(DomainVectorEnv):
     rules = Pendulum
+
+
+class ContinuousPendulumEnv(DomainEnv):
+    __doc__ = ContinuousPendulum.__doc__
+    rules = ContinuousPendulum
+
+
+class ContinuousPendulumVectorEnv(DomainVectorEnv):
+    rules = ContinuousPendulum

@@ -20,6 +20,8 @@ SINGLE_AGENT = {
     "LSPI/ChainWalk50-v0": Entry("chain:ChainWalk", 100, {"n_states": 50, "rewarded": [9, 40]}),
     "LSPI/InvertedPendulum-v0": Entry("pendulum:Pendulum", 3000, {}),
     "LSPI/Bicycle-v0": Entry("bicycle:Bicycle", 72_000, {}),
+    "LSPI/InvertedPendulumContinuous-v0": Entry("pendulum:ContinuousPendulum", 3000, {}),
+    "LSPI/BicycleContinuous-v0": Entry("bicycle:ContinuousBicycle", 72_000, {}),
     "LSPI/Tetris-v0": Entry("tetris:Tetris", 1_000_000, {}),
 }
 MULTI_AGENT = {

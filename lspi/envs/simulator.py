@@ -118,7 +118,7 @@ class Simulator(ABC):
         """
 
     @abstractmethod
-    def step(self, states: Array, actions: IntArray, noise: FloatArray) -> Step:
+    def step(self, states: Array, actions: Array, noise: FloatArray) -> Step:
         """Advance each row.
 
         Parameters

@@ -30,8 +30,7 @@ class DomainEnv(gym.Env[Any, Any]):
         if self._masked:  # Only then, since recorders take the method to mean that there are masks.
             self.action_masks = self._legal_actions
         self._noise = np.empty(simulator.noise_size)
-        assert isinstance(self.action_space, gym.spaces.Discrete)
-        self._actions = {action: action for action in range(self.action_space.n)}
+        self._actions = {action: action for action in range(getattr(self.action_space, "n", 0))}
 
     @property
     def state(self) -> Array | None:
@@ -55,7 +54,7 @@ class DomainEnv(gym.Env[Any, Any]):
         try:
             action = self._actions[action]
         except (KeyError, TypeError):  # An array, or a mistake that the full check will name.
-            action = simulator.as_actions(action, 1).item()
+            action = simulator.as_actions(action, 1)[0]
         noise = self.np_random.random(out=self._noise)
         reward, terminated, success = simulator.advance(simulator.parameters, state, action, noise)
         if self.render_mode == "human":

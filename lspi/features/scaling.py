@@ -98,7 +98,10 @@ def tame_rows(*observations: Array) -> BoolArray:
 
 def without_wild_rows(dataset: Dataset) -> Dataset:
     """For judging candidates: one faulty reading would ruin a model of the dynamics."""
-    tame = tame_rows(dataset.observations, dataset.next_observations)
+    # Within a box that the user stated, no amount is a fault.
+    may_be_wild = dataset.schema.is_continuous and not dataset._action_space_given
+    amounts = [dataset.actions] * may_be_wild
+    tame = tame_rows(dataset.observations, dataset.next_observations, *amounts)
     return dataset if tame.all() else dataset[tame]
 
 

@@ -6,7 +6,12 @@ import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import FloatArray
-from lspi.data.action_boxes import FEW_ACTIONS, MOST_ACTION_COLUMNS, require_within
+from lspi.data.action_boxes import (
+    FEW_ACTIONS,
+    MOST_ACTION_COLUMNS,
+    require_few_columns,
+    require_within,
+)
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
 from lspi.features.automatic import is_tabular
@@ -49,11 +54,7 @@ def box_schema(dataset: Dataset) -> Schema:
             f"these continuous actions are of the agents {schema.stated_agents}, and teams and "
             "games must have discrete ones"
         )
-    if not 0 < schema.action_size <= MOST_ACTION_COLUMNS:
-        raise ValueError(
-            f"the actions have {schema.action_size} dimensions, over the limit of "
-            f"{MOST_ACTION_COLUMNS}: a log cannot cover so large a box"
-        )
+    require_few_columns(schema.action_size)
     require_within("actions", dataset.actions, dataset.action_space)
     return schema
 

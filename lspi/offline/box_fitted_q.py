@@ -16,7 +16,7 @@ from lspi.offline.fitted_q import FittedQ, Successors
 from lspi.offline.log import Log
 from lspi.policies.base import Policy
 
-_ROWS = 8192
+_ROWS = 1024
 
 
 class BoxFittedQ(FittedQ):

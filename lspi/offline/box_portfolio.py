@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
-
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas
-from lspi.data.action_boxes import limits
+from lspi.data.dataset import Dataset
 from lspi.features.actions import TimesActions, fitted_with_actions
 from lspi.features.automatic import usual_centres
 from lspi.features.kernel import Kernel
@@ -20,6 +18,7 @@ from lspi.offline.assessment import Assessor
 from lspi.offline.box_q_learning import BoxQLearner, Settings
 from lspi.offline.estimators import Estimators
 from lspi.offline.portfolio import Choice, Learner, choose, simple_learners
+from lspi.offline.randomness import amounts_are_random
 from lspi.policies.box import BoxQPolicy
 from lspi.values.region import Region
 
@@ -44,10 +43,10 @@ def box_network_learners(estimators: Estimators, seed: int | None) -> dict[str, 
 
 
 def least_squares_fits(
-    estimators: Estimators, max_iterations: int, tol: float, seed: int
+    estimators: Estimators, data: Dataset, max_iterations: int, tol: float, seed: int
 ) -> dict[str, tuple[BoxQPolicy, Report]]:
     """LSPI on a quadratic and, unless that is exact, on kernels times a quadratic in the action."""
-    data, size, found = estimators.tame.data, estimators.log.schema.action_size, {}
+    size, found = data.schema.action_size, {}
     data = data[:: len(data) // _MOST_ROWS + 1]
     centres = min(usual_centres(data), _MOST_WEIGHTS // math.comb(size + 2, 2))
     bases = {
@@ -71,13 +70,6 @@ def least_squares_fits(
     return found
 
 
-def _acts_at_random(estimators: Estimators) -> bool:
-    """Whether the logger looks at nothing, and spreads its actions over nearly the whole box."""
-    low, high = limits(estimators.log.schema.action_space)
-    is_wide = np.all(estimators.log.actions.std(axis=0) >= (high - low) / 4)
-    return bool(is_wide) and not len(estimators.behaviour.columns)
-
-
 def choose_in_box(
     assessor: Assessor,
     learners: Mapping[str, Learner],
@@ -88,4 +80,5 @@ def choose_in_box(
     """`choose`, among these learners and the simple ones."""
     with serial_blas:
         every = {**learners, **simple_learners(assessor.estimators, seed)}
-    return choose(assessor, every, _acts_at_random(assessor.estimators), seed, progress, region)
+        is_random = amounts_are_random(assessor.estimators.log.data, assessor.estimators.behaviour)
+    return choose(assessor, every, is_random, seed, progress, region)

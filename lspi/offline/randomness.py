@@ -1,15 +1,18 @@
 """Whether a log's actions were drawn uniformly, or by something that may be worth keeping."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import chdtri, ndtri
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.rows import RowIndex
+from lspi.data.action_boxes import limits
 from lspi.data.dataset import Dataset
 from lspi.features.basis import as_points
 from lspi.features.scaling import Standardiser
 
-_FALSE_ALARMS = 1e-4
+_FALSE_ALARMS, _NEARLY_ALWAYS = 1e-4, 0.95
 _MOST_ROWS, _NEIGHBOUR_ROWS = 50_000, 2000
 
 
@@ -37,6 +40,16 @@ def acts_at_random(dataset: Dataset, is_table: bool) -> bool:
     if squares.max() > ndtri(_FALSE_ALARMS / 2 / squares.size) ** 2:
         return False
     return _neighbours_agreement(unit, surprises) <= -ndtri(_FALSE_ALARMS)
+
+
+def amounts_are_random(dataset: Dataset, logger: Any) -> bool:
+    """Whether continuous actions spread over nearly their whole box, and follow no column.
+
+    `logger` is the model of how they were chosen.
+    """
+    low, high = limits(dataset.action_space)
+    is_wide = np.all(as_points(dataset.actions).std(axis=0) >= (high - low) / 4)
+    return bool(is_wide) and (not len(logger.columns) or logger.exploration > _NEARLY_ALWAYS)
 
 
 def _squared_scores(sums: FloatArray, variances: FloatArray) -> FloatArray:

@@ -22,6 +22,8 @@ AGENT_COLOURS = {
     "DQN": "#d55e00",
     **dict.fromkeys(["PPO", "MaskablePPO"], "#cc79a7"),
     "A2C": "#8c564b",
+    "SAC": "#d55e00",
+    "TD3": "#009e73",
     "Random": "#777777",
 }
 

@@ -17,6 +17,8 @@ RECIPES: dict[str, dict[str, Maker]] = {
     "LSPI/InvertedPendulum-v0": {"lspi": pendulum.with_lspi, "rcpi": rcpi.pendulum}
     | baselines.PENDULUM,
     "LSPI/Bicycle-v0": {"lspi": bicycle.with_lspi, "rcpi": rcpi.bicycle} | baselines.BICYCLE,
+    "LSPI/InvertedPendulumContinuous-v0": {"lspi": pendulum.with_any_force},
+    "LSPI/BicycleContinuous-v0": {"lspi": bicycle.with_any_controls},
     "LSPI/Tetris-v0": {
         "lspi": tetris.with_lspi,
         "lambda-pi": tetris.with_lambda_pi,

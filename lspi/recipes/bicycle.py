@@ -1,5 +1,6 @@
 """The bicycle (thesis §9.3)."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from lspi.agents.base import Agent
 from lspi.envs.bicycle import BACK_X, BACK_Y, MAX_TILT, TILT
 from lspi.envs.inspection import step_limit
 from lspi.episodes.collection import collect
-from lspi.features import BicycleBasis
+from lspi.features import BicycleBasis, TimesActions
 from lspi.plots import Ride
 from lspi.recipes.experiment import Recipe
 
@@ -79,4 +80,17 @@ def with_lspi(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
         settings={"ridge": 1e-6},
         best_settings={"mirror": True},
         picture=_picture,
+    )
+
+
+def _last_ride(recipe: Recipe, agent: Any, path: Path, seed: int | None) -> None:
+    plots.bicycle_paths([ride(recipe, agent, "LSPI", seed)], path=path)
+
+
+def with_any_controls(env_id: str, env_kwargs: dict[str, Any]) -> Recipe:
+    return replace(
+        with_lspi(env_id, env_kwargs),
+        features=TimesActions(BicycleBasis()),
+        thesis="95% success from 5,000 episodes, with five actions",
+        picture=_last_ride,
     )

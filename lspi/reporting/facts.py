@@ -77,6 +77,7 @@ def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
         "reward": {"least": float(low), "mean": float(totals[3] / totals[0]), "most": float(high)},
         "observation_shape": list(data.observations.shape[1:]),
         "action_space": str(data.action_space),
+        "action_kind": data.schema.action_kind,
         "action_shares": [
             dict(zip(map(str, data.schema.action_labels[column]), own.tolist(), strict=True))
             for column, own in enumerate(

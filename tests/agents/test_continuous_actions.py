@@ -166,8 +166,29 @@ def test_the_closed_form_matches_a_general_optimiser(size):
     assert ((corners == low) | (corners == high)).all()
 
 
+@pytest.mark.parametrize("size", range(1, 7))
+@pytest.mark.parametrize("reach", [1, 10, 1e6])
+def test_no_direction_within_the_box_leads_higher(size, reach):
+    rng = np.random.default_rng(size)
+    roots, slopes = rng.normal(size=(5000, size, size)), 2 * rng.normal(size=(5000, size))
+    curvatures = -roots @ roots.transpose(0, 2, 1) - 1e-3 * np.eye(size)
+    low, high = -reach * rng.random((5000, size)), reach * rng.random((5000, size))
+    best = best_of_quadratics(slopes, curvatures, low, high)
+    rise = slopes + np.einsum("nij,nj->ni", curvatures, best)
+    assert abs((best + rise).clip(low, high) - best).max() < 1e-7
+
+
 def test_a_parabola_refines_the_grid():
     tops = np.array([-0.2, 0.02, 0.437, 0.99, 3.0])
     values = -((np.linspace(0, 1, 11) - tops[:, None]) ** 2)
     np.testing.assert_allclose(peaks(values), tops.clip(0, 1), atol=1e-12)
     assert peaks(np.zeros((1, 11))) == 0.5
+
+
+def test_a_recorders_folder_is_loaded_unless_it_is_too_large(tmp_path, monkeypatch):
+    data, gain, _ = linear_system(2, 1, seed=2)
+    chunks = lspi.Chunks.write(tmp_path, [data[:3], data[3:]])
+    assert abs(gain_of(LSPI(Polynomial(2), gamma=GAMMA).fit(chunks), 2) - gain).max() < 1e-6
+    monkeypatch.setattr("lspi.agents.amounts._MOST_LOADED", 1000)
+    with pytest.raises(ValueError, match=r"over the limit.*chunks\.load"):
+        lspi.fit(chunks, gamma=GAMMA)

@@ -23,6 +23,11 @@ BICYCLE_OPTIONS = [
 ]
 
 
+def filled(space, value):
+    """That action, in each column."""
+    return np.full(space.shape, value, space.dtype)[()]
+
+
 @pytest.mark.parametrize(
     ("env_id", "options"),
     [(env_id, {}) for env_id in SINGLE_AGENT] + [("LSPI/Bicycle-v0", o) for o in BICYCLE_OPTIONS],
@@ -37,7 +42,8 @@ def test_the_single_env_follows_the_batched_rules(env_id):
     env = gym.make(env_id)
     simulator = env.unwrapped.simulator
     env.reset(seed=0)
-    for action in np.random.default_rng(0).integers(env.action_space.n, size=200):
+    env.action_space.seed(0)
+    for action in [env.action_space.sample() for _ in range(200)]:
         noise = copy.deepcopy(env.np_random).random((1, simulator.noise_size))
         step = simulator.step(env.unwrapped.state[None], [action], noise)
         observation, reward, terminated, _, _ = env.step(action)
@@ -69,7 +75,9 @@ def test_the_vector_env_gives_whole_episodes_inside_its_space(env_id, mode):
 
 @every_env
 def test_observations_stay_in_their_space_even_at_an_ending(env_id):
-    for policy in (None, lspi.Batched(lambda rows: np.zeros(len(rows), int))):
+    space = gym.make(env_id).action_space
+    first = getattr(space, "low", 0)
+    for policy in (None, lspi.Batched(lambda rows: np.array([first] * len(rows)))):
         data = lspi.collect(env_id, steps=5000, policy=policy, seed=0)
         ends = (data.next_observations.min(axis=0), data.next_observations.max(axis=0))
         assert all(end in data.observation_space for end in ends)
@@ -92,7 +100,7 @@ def test_copies_go_on_alike(env_id):
     env = Recorder(gym.make(env_id))
     env.reset(seed=3)
     twins = [copy.deepcopy(env), pickle.loads(pickle.dumps(env)), env]
-    first, *others = [twin.step(1)[0] for twin in twins]
+    first, *others = [twin.step(filled(env.action_space, 1))[0] for twin in twins]
     for other in others:
         np.testing.assert_array_equal(first, other)
 
@@ -103,7 +111,9 @@ def test_misuse_is_refused(env_id):
     with pytest.raises(gym.error.ResetNeeded):
         env.step(0)
     env.reset()
-    for action in (-1, 99, 0.5, np.nan, [0, 1]):
+    space = env.action_space
+    wrong = [np.full(space.shape, each) for each in (-2, 99, 1.5, np.nan)]
+    for action in (*wrong, [0, 1, 0], *([] if space.shape else [-1, 0.5])):
         with pytest.raises(ValueError, match="actions"):
             env.step(action)
     for state in (np.nan, [0.0] * 77, env.unwrapped.state + 1e9):
@@ -112,7 +122,7 @@ def test_misuse_is_refused(env_id):
     vector = gym.make_vec(env_id, 2)
     vector.reset()
     with pytest.raises(ValueError, match="actions, row 1"):
-        vector.step([0, 99])
+        vector.step([filled(space, 0), filled(space, 99)])
 
 
 @every_env
@@ -120,4 +130,5 @@ def test_the_vector_env_renders_each_copy_and_can_lift_its_limit(env_id):
     env = gym.make_vec(env_id, 2, render_mode="rgb_array", max_episode_steps=-1)
     env.reset(seed=0)
     assert [frame.shape[2] for frame in env.render()] == [3, 3]
-    assert not any(env.step([0, 1])[3].any() for _ in range(120))
+    actions = [filled(env.single_action_space, each) for each in (0, 1)]
+    assert not any(env.step(actions)[3].any() for _ in range(120))

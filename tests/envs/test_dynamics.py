@@ -130,3 +130,36 @@ def test_the_mirror_image_of_a_step_is_a_step(domain):
     # The bicycle's tyres bend by the heading's sign, which is not quite symmetric.
     assert domain.observe(step.states) == approx(image.next_observations, abs=1e-4)
     assert step.rewards == approx(image.rewards, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "amounts"),
+    [
+        ("InvertedPendulum", [[-1], [0], [1]]),
+        ("Bicycle", [[0, -1], [0, 0], [0, 1], [1, 0], [-1, 0]]),
+    ],
+)
+def test_continuous_actions_pass_through_the_discrete_ones(name, amounts):
+    few, any_ = (
+        gym.make(f"LSPI/{name}{kind}-v0").unwrapped.simulator for kind in ("", "Continuous")
+    )
+    rng, amounts = np.random.default_rng(0), np.array(amounts, float)
+    states = lspi.collect(f"LSPI/{name}-v0", steps=300, seed=0).states
+    actions, noise = rng.integers(len(amounts), size=300), rng.random((300, 1))
+    np.testing.assert_equal(
+        any_.step(states, amounts[actions], noise), few.step(states, actions, noise)
+    )
+    none, half, whole = (any_.step(states, k * amounts[actions], noise).states for k in (0, 0.5, 1))
+    assert abs(half - (none + whole) / 2).max() < 0.05 * abs(whole - none).max()
+
+
+def test_a_continuous_action_is_mirrored_by_its_sign():
+    env = gym.make("LSPI/InvertedPendulumContinuous-v0", noise=0)
+    image = lspi.collect(env, steps=100, seed=0).mirrored()[100:]
+    step = env.unwrapped.simulator.step(image.observations, image.actions, np.zeros(100))
+    np.testing.assert_allclose(step.states, image.next_observations)
+    lopsided = image.replace(action_space=gym.spaces.Box(-1, 2, (1,)))
+    with pytest.raises(ValueError, match="even about 0"):
+        lopsided.mirrored()
+    with pytest.raises(ValueError, match="the mirror has 2 actions"):
+        image.mirrored(lspi.Mirror(-1, [1, 0]))

@@ -194,3 +194,19 @@ def test_the_new_heads_slopes_are_those_of_their_losses():
     for column, step in enumerate(np.eye(5, dtype=np.float32) / 100):
         up, down = (_losses(heads, outputs + s, targets, 0 * outputs).sum(1) for s in (step, -step))
         np.testing.assert_allclose(slopes[:, column], (up - down) * 50, atol=0.02)
+
+
+def test_one_mistyped_dose_does_not_hide_the_gain():
+    rng = np.random.default_rng(0)
+    x, dose = rng.uniform(-1, 1, (2, 800))
+    rewards, dose[5] = -((dose - 0.5 * x) ** 2), 9999
+    agent = LSPI().fit(one_step(dose, rewards, x))
+    assert agent.assessment_.verdict == "better"
+    np.testing.assert_allclose(agent.predict([-0.8, 0.8])[0][:, 0], [-0.4, 0.4], atol=0.05)
+
+
+def test_a_callback_does_not_lift_the_guard():
+    log = lspi.collect(Tank(), policy=holding(1.0), steps=500, seed=0)
+    agent, seen = LSPI(gamma=0.9).fit(log, callback=lambda *_: None), log.observations[::25]
+    assert agent.assessment_.verdict == "unclear"
+    assert abs(agent.predict(seen, deterministic=True)[0] - holding(1.0)(seen)).max() < 0.05
