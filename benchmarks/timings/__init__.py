@@ -2,6 +2,7 @@
 
 from benchmarks.timings import (
     agents,
+    amounts,
     data,
     deployment,
     envs,
@@ -28,6 +29,7 @@ GROUPS = [
     fits.whole_fits,
     own_data.own_data,
     own_data.assessing,
+    amounts.amounts,
     deployment.deploying,
     data.data_in,
     tables.exports,
@@ -44,6 +46,7 @@ GROUPS = [
     interrupts.interrupts,
 ]
 HEADERS = {
+    "amounts": ["Job", "Fit", "One `predict`"],
     "every_agent": sizes.HEADERS,
     "every_function": sizes.HEADERS,
     "command_line": ["Command", "100 rows", "100,000 rows", "1,000,000 rows"],

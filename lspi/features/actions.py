@@ -101,7 +101,7 @@ def _knows_only_observations(basis: Basis, width: int) -> bool:
     if isinstance(basis, BoxBasis):
         given = [np.size(getattr(basis, name, 0)) for name in ("low", "high", "points", "order")]
         return width > 1 and width in given
-    return isinstance(basis, Tabular) or getattr(basis, "_width", None) == width
+    return isinstance(basis, Tabular) or getattr(basis, "_observation_size", None) == width
 
 
 def fitted_with_actions(basis: Basis, dataset: Dataset) -> Basis:
