@@ -17,6 +17,14 @@ def openspiel_game(env: Any) -> Any:
     return inner._env if hasattr(inner, "game_type") and isinstance(inner, AECEnv) else None
 
 
+def hides_information(env: Any) -> bool:
+    """Whether it is known that a player does not see all that matters."""
+    if (game := openspiel_game(env)) is not None:
+        return game.get_type().information.name == "IMPERFECT_INFORMATION"
+    name = getattr(getattr(env, "unwrapped", env), "metadata", {}).get("name", "")
+    return any(game in name for game in ("holdem", "hanabi"))
+
+
 class Inside(ParallelEnv[Any, Any, Any]):
     """What the adapters share. `env` is the env that they adapt."""
 
@@ -141,7 +149,8 @@ class Listed(Inside):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         self._spaces: Any = env.observation_space, env.action_space
-        super().__init__(env, [f"agent_{i}" for i in range(len(self._spaces[1]))])
+        actions: Any = env.action_space
+        super().__init__(env, [f"agent_{i}" for i in range(len(actions))])
 
     def observation_space(self, agent: Any) -> Any:
         return self._spaces[0][self.possible_agents.index(agent)]

@@ -9,6 +9,7 @@ import numpy as np
 from lspi._utils.arrays import Array
 from lspi.data.roles import fixed_sum_faults
 from lspi.envs.inspection import describe, wrappers_of
+from lspi.envs.rounds import hides_information
 from lspi.wrappers.joint import JointView
 from lspi.wrappers.log import Recording, TransitionLog, keeper
 from lspi.wrappers.sightlines import Sightlines
@@ -44,6 +45,8 @@ class JointRecording(Recording):
         self.reward_function: RewardFunction | None = reward or reward_function_of(view.env)
         space = view.observation_space
         self._log = TransitionLog(space, view.action_space, describe(view.env) | view.facts)
+        if hides_information(view.env):
+            self._log.metadata["hidden_information"] = True
         self._keep_observation: Any = np.array if space is None else keeper(space)
         self._sightlines = Sightlines(view) if view.has_state else None
         self._rows: list[dict[str, Any]] = []
