@@ -1,5 +1,6 @@
 """Who acts in a multi-agent task, and for which side."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, refuse_rows
 from lspi._utils.checks import check_choice
-from lspi.data.spaces import choices
+from lspi.data.spaces import choices, joint_masks
 
 SIDES = ("max", "min")
 
@@ -108,6 +109,53 @@ class Roles:
 
     def mask_columns(self, side: str) -> IntArray:
         return self._columns[side][1]
+
+    @cached_property
+    def _axes(self) -> list[IntArray]:
+        """The action columns that make each axis of a table: each side's, if they move at once."""
+        if self.is_game and not self.turns:
+            return [self.columns(side) for side in SIDES]
+        return [np.arange(len(choices(self.action_space)[1]))]
+
+    @cached_property
+    def table_shape(self) -> tuple[int, ...]:
+        """Of one state's cells, when each side's joint actions are listed."""
+        return tuple(math.prod(choices(self.action_space)[1][own].tolist()) for own in self._axes)
+
+    def table_cells(self, actions: Array) -> IntArray:
+        """Each row's cell, counted in row-major order."""
+        (first, sizes), order = choices(self.action_space), np.concatenate(self._axes)
+        counted = actions.reshape(len(actions), -1) - first
+        return np.ravel_multi_index(tuple(counted.T[order]), sizes[order])
+
+    def table_masks(self, masks: BoolArray) -> BoolArray:
+        """From the agents' masks to one for each axis of the table, both side by side."""
+        sizes = choices(self.action_space)[1]
+        parts = np.split(masks, sizes.cumsum()[:-1], axis=1)
+        return np.hstack(
+            [joint_masks(np.hstack([parts[a] for a in own]), sizes[own]) for own in self._axes]
+        )
+
+    def agent_masks(self, masks: BoolArray) -> BoolArray:
+        """The inverse of `table_masks`."""
+        sizes, found = choices(self.action_space)[1], {}
+        parts = np.split(masks, self.table_shape[:-1], axis=1)
+        for own, part in zip(self._axes, parts, strict=True):
+            for place, agent in enumerate(own):
+                others = tuple(1 + axis for axis in range(len(own)) if axis != place)
+                found[agent] = part.reshape(-1, *sizes[own]).any(axis=others)
+        return np.hstack([found[agent] for agent in sorted(found)])
+
+    def by_side(self, values: Array) -> Array:
+        """From a column for each joint action to each row's table."""
+        values = values.reshape(len(values), *choices(self.action_space)[1])
+        return values.transpose(0, *np.concatenate(self._axes) + 1).reshape(-1, *self.table_shape)
+
+    def by_agent(self, tables: Array) -> Array:
+        """The inverse of `by_side`."""
+        order = np.concatenate(self._axes)
+        tables = tables.reshape(len(tables), *choices(self.action_space)[1][order])
+        return tables.transpose(0, *np.argsort(order) + 1).reshape(len(tables), -1)
 
     def names(self, side: str) -> list[Any]:
         return [self.agents[column] for column in self.columns(side)]

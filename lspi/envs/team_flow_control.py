@@ -91,6 +91,18 @@ class TeamFlowControl(Domain):
             return rng.integers(self.capacity + 1, size=(count, self.n_servers))
         return np.full((count, self.n_servers), int(self._fill * self.capacity))
 
+    def start_chances(self, states: Array) -> FloatArray:
+        if self._fill is None:
+            return np.full(len(states), 1 / len(states))
+        return 1.0 * (states == int(self._fill * self.capacity)).all(axis=1)
+
+    def noise_cases(self) -> tuple[FloatArray, FloatArray]:
+        *service, arrival = self.parameters[2]
+        return self.cases_between(*[[arrival]] * len(self.wiring), *[service] * self.n_servers)
+
+    def all_states(self) -> IntArray:
+        return self.state_grid()
+
 
 class TeamFlowControlEnv(DomainParallelEnv):
     __doc__ = TeamFlowControl.__doc__

@@ -11,7 +11,14 @@ from lspi.data.schema import Schema
 from lspi.data.spaces import is_discrete
 from lspi.policies.selectors import Greedy, Minimax, Selector
 from lspi.policies.team_selectors import TeamGreedy, TeamMinimax
-from lspi.policies.turns import Alternating
+
+USUAL_GAMMA = 0.99
+"""For a game or a team whose env states none."""
+
+
+def usual_discount(schema: Schema, gamma: float | None) -> float:
+    is_open = gamma is None and schema.metadata.get("gamma") is None
+    return USUAL_GAMMA if is_open else schema.discount(gamma)
 
 
 def suitable_agent(schema: Schema) -> str:
@@ -55,8 +62,6 @@ def require_one_agent(user: object, schema: Schema) -> Schema:
 def schema_for(user: object, dataset: Dataset, selector: type[Selector] = Greedy) -> Schema:
     """The data's schema, if it is of the agents that `selector` chooses for."""
     schema = discrete_schema(dataset)
-    if schema.takes_turns and selector is Alternating:
-        return schema
     if schema.takes_turns and selector is not Greedy:
         raise _refusal(user, "agents that act at once", schema)
     return sided_schema(user, dataset, selector)

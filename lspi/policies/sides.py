@@ -164,8 +164,4 @@ class Match(Policy):
         self, observations: Any, masks: BoolArray | None, rng: Generator
     ) -> FloatArray:
         first, second = (self.sides[side].probabilities(observations, masks, rng) for side in SIDES)
-        order = np.concatenate([self._schema.roles.columns(side) for side in SIDES])
-        joint = (first[:, :, None] * second[:, None]).reshape(
-            -1, *self._schema.action_counts[order]
-        )
-        return joint.transpose(0, *np.argsort(order) + 1).reshape(len(first), -1)
+        return self._schema.roles.by_agent(first[:, :, None] * second[:, None])

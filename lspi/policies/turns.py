@@ -129,7 +129,8 @@ def spread(values: Array, movers: IntArray, agents: int) -> Array:
 def by_mover_schema(schema: Schema) -> Schema:
     """For a task of one agent, whose actions are every agent's in turn."""
     signs = schema.roles.signs.repeat(schema.joint_count)
-    stated = {"signs": signs, "gamma": schema.metadata.get("gamma")}
+    stated = {"signs": signs, "movers": len(schema.roles.agents)}
+    stated["gamma"] = schema.metadata.get("gamma")
     return Schema(schema.observation_shape, None, spaces.Discrete(len(signs)), stated)
 
 
