@@ -11,6 +11,7 @@ from lspi._utils.arrays import Array, FloatArray, IntArray, integers
 from lspi._utils.docstrings import documented_like
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis
+from lspi.features.grid import Grid
 from lspi.features.indicators import Bins, Tabular
 from lspi.features.smooth import Polynomial
 from lspi.storage.registry import saved_type
@@ -141,7 +142,7 @@ def _owners(*runs: tuple[int, int, int]) -> tuple[IntArray, IntArray]:
 def _alike(basis: Any, columns: list[Any], factor: Factor) -> bool:
     """By value, since a loaded agent has a copy of the basis in each factor."""
     return (
-        type(basis) is type(factor.features) in (Tabular, Bins, Polynomial)
+        type(basis) is type(factor.features) in (Tabular, Bins, Polynomial, Grid)
         and factor.columns is not None
         and np.shape(columns[0]) == factor.columns.shape
         and all(

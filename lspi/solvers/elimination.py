@@ -80,6 +80,11 @@ def _cliques(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> list[tupl
     return cliques
 
 
+def elimination_size(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> int:
+    """How many entries the plan for these tables would have."""
+    return sum(math.prod(sizes[v] for v in clique) for clique in _cliques(sizes, scopes))
+
+
 def cells_of(clique: Sequence[int], scope: Sequence[int], sizes: Sequence[int]) -> IntArray:
     """For each entry of the clique, its cell in a table over `scope`. Both are row-major."""
     strides = {v: math.prod(sizes[w] for w in scope[i + 1 :]) for i, v in enumerate(scope)}

@@ -23,6 +23,8 @@ from lspi.solvers.sparse_rows import Rows, Shapes, Wiring
 from lspi.values.layouts import Layout, constant_in
 
 _LISTED_ACTIONS = 4096
+UNFACTORED_ACTIONS = 256
+"""The most joint actions that one ordinary basis may give weights to."""
 
 
 class FactoredLayout(Layout):
@@ -71,10 +73,13 @@ class FactoredLayout(Layout):
 
     def certain(self, joint: IntArray) -> FloatArray:
         """The choice that takes these joint actions, counted from 0."""
-        starts = self.shapes.table_starts
-        probabilities = np.zeros((len(joint), starts[-1]))
-        np.put_along_axis(probabilities, (self._strides @ joint.T).T + starts[:-1], 1.0, axis=1)
+        probabilities = np.zeros((len(joint), len(self.cell_factors)))
+        np.put_along_axis(probabilities, self.cells_of(joint), 1.0, axis=1)
         return probabilities
+
+    def cells_of(self, joint: IntArray) -> IntArray:
+        """(rows, tables): the cells that these joint actions, counted from 0, fall in."""
+        return (self._strides @ joint.T).T + self.shapes.table_starts[:-1]
 
     def uniform(self, rows: int, masks: BoolArray | None) -> FloatArray:
         legal = (

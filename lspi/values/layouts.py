@@ -246,6 +246,11 @@ def chosen_features(features: FloatArray, choice: Array) -> FloatArray:
     return features[np.arange(len(choice)), choice]
 
 
+def chosen_values(values: FloatArray, choice: Array) -> FloatArray:
+    """(n,) from (n, actions or cells)."""
+    return chosen_features(values[:, :, None], choice)[:, 0]
+
+
 def constant_in(features: Active) -> FloatArray | None:
     """Weights that give 1 on every row: on a constant feature, or indicators of a fixed sum."""
     columns, values, size = features

@@ -117,6 +117,13 @@ class Tally(NamedTuple):
             max(ending.high, going.high * steps),
         )
 
+    def value_range(self, gamma: float) -> tuple[float, float]:
+        """The least and the most that any value can be, with steps and an ending in any mix."""
+        going, ending, steps = self.going, self.ending, 1 / max(1 - gamma, 1 / self.rows)
+        lows = [going.low * steps, ending.low + (gamma == 1) * min(going.low, 0) * steps]
+        highs = [going.high * steps, ending.high + (gamma == 1) * max(going.high, 0) * steps]
+        return min(lows), max(highs)
+
 
 @saved_type
 @dataclass(eq=False)
