@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from itertools import combinations
 from os import PathLike
 from typing import Any, Self, TypeVar, cast, dataclass_transform
 
@@ -25,6 +26,7 @@ from lspi.policies.base import Policy, Predictor
 from lspi.policies.fitted import FittedPolicy, Player
 from lspi.policies.q_policy import LinearQPolicy, QPolicy
 from lspi.policies.team_selectors import TeamSelector
+from lspi.policies.turns import TurnPolicy
 from lspi.storage import archive
 from lspi.storage.codec import NeedsUser
 from lspi.storage.registry import SAVED_TYPES, saved_type
@@ -335,7 +337,9 @@ def q_values(self: Agent, observations: Any) -> FloatArray:
     """
     policy = cast(QPolicy[Any], self.policy_)
     batch, single = policy.schema.observations(observations)
-    values = policy.q(batch).reshape(len(batch), *policy.schema.action_counts)
+    values = policy.q(batch)
+    values = policy.own(values, batch) if isinstance(policy, TurnPolicy) else values
+    values = values.reshape(len(batch), *policy.schema.action_counts)
     return values[0] if single else values
 
 
@@ -350,7 +354,13 @@ def team_q_values(self: Agent, observations: Any, actions: ArrayLike | None = No
     """
     q, schema = self._linear.q, self.policy_.schema
     batch, single = schema.observations(observations)
-    if actions is None:
+    if schema.takes_turns:
+        values = q_values(self, batch)
+        if actions is not None:
+            moves = np.broadcast_to(floats("actions", actions), len(batch))
+            places = schema.action_indices(members("actions", moves, schema.action_space))
+            values = values[np.arange(len(batch)), places]
+    elif actions is None:
         require_listable(schema.action_space, ": pass the actions to value")
         everything = q.layout.choice_of(joint_actions(schema.action_space))
         values = (q(batch) @ everything.T).reshape(len(batch), *schema.action_counts)
@@ -388,7 +398,17 @@ def strategy(
     return self.policy_.player(side).probabilities(observations, action_masks)
 
 
+def coordination_graph(self: Agent) -> list[tuple[Any, Any]]:
+    """The pairs of agents whose actions share a factor, whether it was given or learned."""
+    schema = self.policy_.schema
+    scopes = [] if schema.takes_turns else self._linear.selector.layout.scopes
+    pairs = sorted({pair for scope in scopes for pair in combinations(sorted(scope), 2)})
+    return [(schema.roles.agents[a], schema.roles.agents[b]) for a, b in pairs]
+
+
 @documented_like(player)
 def communication(self: Agent, side: str = "max") -> dict[Any, list[Any]]:
     """Whom each of that side's agents must talk to in order to choose its action."""
+    if (schema := self.policy_.schema).takes_turns:
+        return {name: [] for name in schema.roles.names(side)}
     return cast(TeamSelector, self._linear.selector).partners(side)

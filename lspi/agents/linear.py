@@ -19,8 +19,7 @@ from lspi.features.factored import Factor, Factored
 from lspi.learning.report import Iteration, Observer
 from lspi.policies.q_policy import LinearQPolicy, linear_policy
 from lspi.policies.selectors import Greedy, Selector
-
-_UNFACTORED_ACTIONS = 256
+from lspi.values.factored import UNFACTORED_ACTIONS
 
 
 @estimator
@@ -60,7 +59,7 @@ class LinearAgent(Agent):
     def _first_policy(self, basis: Basis, data: Dataset, schema: Schema) -> LinearQPolicy:
         """With zero weights, on the basis as fitted to the data."""
         if self._selector.is_factored and not isinstance(basis, Factored):
-            if schema.joint_count > _UNFACTORED_ACTIONS:
+            if schema.joint_count > UNFACTORED_ACTIONS:
                 raise ValueError(
                     f"{len(schema.action_counts)} agents have too many joint actions to give each "
                     "its own weights: pass features as a list of lspi.features.Factor"

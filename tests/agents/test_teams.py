@@ -209,7 +209,7 @@ def test_misuse_is_named():
     data = lspi.recipe(SYSADMIN, n_machines=40).collect(2, seed=0)
     everyone = [Factor([i, j], constant) for i in range(40) for j in range(i)]
     for agent, message in [
-        (TeamLSPI(), "Factor"),
+        (TeamLSPI(Tabular()), "Factor"),
         (TeamLSPI(everyone), "induced width 39"),
         (TeamLSPI([Factor(range(40), constant)]), "induced width 39"),
         (TeamLSPI([Factor("machine_99", constant)]), "machine_99"),

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.docstrings import documented_like
-from lspi.agents import base
+from lspi.agents import base, several
 from lspi.agents.base import estimator
 from lspi.agents.least_squares import LeastSquaresAgent, evaluated
 from lspi.data.dataset import Dataset
@@ -29,15 +29,21 @@ class TeamMinimaxLSPI(LeastSquaresAgent):
     """
 
     _selector = TeamMinimax
+    fit = several.fit
+    evaluate_policy = several.evaluate_policy
     q_values = base.team_q_values
     player = base.player
     communication = base.communication
+    coordination_graph = base.coordination_graph
 
     @documented_like(base.strategy)
     def strategy(
         self, observations: Any, side: str = "max", action_masks: ArrayLike | None = None
     ) -> dict[tuple[Any, ...], FloatArray]:
         """That side's local distributions: by group of agents, an array with an axis for each."""
+        if self.policy_.schema.takes_turns:
+            movers = tuple(self.policy_.schema.roles.names(side))
+            return {movers: base.strategy(self, observations, side, action_masks)}
         policy, names = self._linear, self.policy_.schema.roles.names(side)
         batch, single, masks = policy.player(side).checked(observations, action_masks)
         local = cast(TeamMinimax, policy.selector).local_strategies(
