@@ -1,14 +1,15 @@
 """A finite model: from a user's arrays, a toy-text env or a simulator."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
+from pettingzoo import ParallelEnv
 from scipy import sparse
 
 from lspi._utils.arrays import (
@@ -24,14 +25,21 @@ from lspi._utils.arrays import (
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.rows import RowIndex
 from lspi._utils.threads import workers
+from lspi.data.dataset import Dataset
+from lspi.data.roles import Roles, checked_maximisers
 from lspi.data.schema import Schema
-from lspi.data.spaces import choices, joint_actions, joint_masks
+from lspi.data.spaces import joint_actions, joint_masks
 from lspi.envs.inspection import describe, is_plain, make, simulator_of
+from lspi.envs.rounds import as_parallel
 from lspi.envs.simulator import Simulator
+from lspi.learning.counted_tables import counted_tables, require_few_pairs, tables_for
+from lspi.learning.counts import Counts, is_deterministic
+from lspi.learning.kinds import USUAL_GAMMA, discrete_schema
+from lspi.planning.listing import Listing, listed, unrecorded
 from lspi.solvers.bellman import Tables
+from lspi.solvers.turn_tables import always_ends
 from lspi.storage.registry import saved_type
 
-MAX_PAIRS = 400_000_000
 MAX_OUTCOMES = 1_000_000_000
 _CHUNK_STEPS = 1 << 18
 
@@ -59,7 +67,7 @@ class Model:
     tables: Tables
     states: Array
     start: FloatArray | None
-    observation_space: Space[Any]
+    observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any]
 
@@ -139,21 +147,33 @@ class Model:
         )
 
     @classmethod
-    def of(cls, env: Any) -> "Model":
-        """The exact model of something that has one.
+    def of(cls, env: Any, maximisers: str | Sequence[Any] | None = None) -> "Model":
+        """The model of something whose states can be listed.
 
         Parameters
         ----------
         env
-            An id, an env, a simulator, a plan, a model, or a pair of transitions and rewards.
+            An id, an env, a simulator, a plan, a model, a pair of transitions and rewards, or a
+            dataset whose states recur.
+        maximisers
+            In someone else's game, the agents on the maximising side. By default those that a
+            recorder would find.
         """
         if isinstance(found := getattr(env, "model", env), Model):
             return found
         if isinstance(env, tuple):
             return cls.from_arrays(*env)
+        if isinstance(env, Dataset):
+            return _from_dataset(env, maximisers)
         env = make(env) if isinstance(env, str) else env
+        env, maximisers = unrecorded(env, maximisers)
         if (simulator := simulator_of(env)) is not None:
+            sides = maximisers and {"maximisers": checked_maximisers(maximisers, simulator.agents)}
+            if sides and sides["maximisers"] != describe(env)["maximisers"]:
+                raise ValueError(f"this env's maximisers are {describe(env)['maximisers']}")
             return _from_simulator(simulator, describe(env))
+        if isinstance(as_parallel(env), ParallelEnv):
+            return _from_listing(listed(env, maximisers))
         inner = getattr(env, "unwrapped", None)
         # Taxi's fickle passenger changes destination outside of P.
         if not (hasattr(inner, "P") and is_plain(env)) or getattr(inner, "fickle_passenger", False):
@@ -213,7 +233,11 @@ class Model:
         if len(fields["states"]) != len(rewards):
             raise ValueError("the model's states and rewards differ in length")
         tables = cls.from_arrays(matrix, rewards, action_masks=masks, episodic=True).tables
-        return cls(tables, **fields)
+        model = cls(tables, **fields)
+        model.tables = tables_for(
+            model.schema, model.states, tables.transitions, tables.rewards, tables.legal
+        )
+        return model
 
 
 def _are_sparse_matrices(given: Any) -> bool:
@@ -284,26 +308,52 @@ def _from_toy_text(env: Any, metadata: dict[str, Any]) -> Model:
     return model
 
 
-def _action_axes(simulator: Simulator) -> list[int]:
-    sizes = choices(simulator.action_space)[1].tolist()
-    if len(simulator.maximisers) in (0, len(simulator.agents)):
-        return [math.prod(sizes)]
-    if len(sizes) != 2 or simulator.maximisers[0] != simulator.agents[0]:
-        raise ValueError("an exact model of a game needs two players, the maximiser first")
-    return sizes
+def _counted(counts: Counts, schema: Schema, states: Array, start: FloatArray, doubt: str) -> Model:
+    """`doubt` is why it may not be exact, even if no cell lacks data."""
+    transitions, rewards, missing = counted_tables(counts)
+    tables = tables_for(schema, states, transitions, rewards, counts.legal)
+    metadata = dict(schema.metadata)
+    if doubt := f"{missing:,} legal actions were never tried" if missing else doubt:
+        metadata["estimated"] = doubt
+    if metadata.get("gamma") is None and schema.stated_agents:
+        metadata["gamma"] = 1.0 if always_ends(tables) else USUAL_GAMMA
+    return Model(tables, states, start, schema.observation_space, schema.action_space, metadata)
+
+
+def _from_dataset(data: Dataset, maximisers: str | Sequence[Any] | None) -> Model:
+    schema = discrete_schema(data)
+    if maximisers is not None:
+        chosen = checked_maximisers(maximisers, schema.roles.agents)
+        if schema.stated_maximisers not in (None, chosen):
+            raise ValueError(f"this data's rewards are those of {schema.stated_maximisers}")
+        schema = replace(schema, metadata=schema.metadata | {"maximisers": chosen})
+    require_few_pairs(schema.joint_count)
+    counts = Counts(data, schema)
+    is_sure = not counts.lost.any() and (data.weights is not None or is_deterministic(data))
+    doubt = "" if is_sure else "its probabilities are frequencies in the data"
+    return _counted(counts, schema, counts.states, counts.start, doubt)
+
+
+def _from_listing(listing: Listing) -> Model:
+    data = listing.transitions
+    schema = replace(data.schema, observation_space=listing.observation_space)
+    counts = Counts(data, schema)
+    start = np.array([listing.start.get(state, 0.0) for state in counts.states.tolist()])
+    doubt = "" if listing.is_start_exact else "its starts were sampled"
+    return _counted(counts, schema, listing.states[counts.states], start / start.sum(), doubt)
 
 
 def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
-    shape, states = _action_axes(simulator), simulator.all_states()
-    pairs = len(states) * math.prod(shape)
-    if pairs > MAX_PAIRS:
-        raise ValueError(f"{pairs:,} state-action pairs are over the limit of {MAX_PAIRS:,}")
+    roles = Roles.of(metadata, simulator.action_space, opposed=False)
+    shape, states = roles.table_shape, simulator.all_states()
+    require_few_pairs(pairs := len(states) * math.prod(shape))
     probabilities, noise = simulator.noise_cases()
     if pairs * len(probabilities) > MAX_OUTCOMES:
         raise ValueError(
             f"{pairs * len(probabilities):,} outcomes are over the limit of {MAX_OUTCOMES:,}"
         )
     joint = joint_actions(simulator.action_space)
+    joint = joint[np.argsort(roles.table_cells(joint))]
     index, rewards = RowIndex(states), np.empty((len(states), len(joint)))
     each = len(joint) * len(probabilities)
     chunk = min(max(_CHUNK_STEPS // each, 1), len(states))
@@ -328,8 +378,7 @@ def _from_simulator(simulator: Simulator, metadata: dict[str, Any]) -> Model:
     with workers(None if simulator.is_thread_safe else 1, len(firsts)) as run:
         transitions = sparse.vstack(list(run(rows, firsts)), format="csr")
     legal = simulator.action_masks(states)
-    if legal is not None and len(shape) == 1:
-        legal = joint_masks(legal, choices(simulator.action_space)[1])
+    legal = None if legal is None else roles.table_masks(legal)
     return Model(
         Tables(transitions, rewards.reshape(len(states), *shape), legal),
         simulator.observe(states),
