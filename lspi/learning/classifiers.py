@@ -11,9 +11,11 @@ from lspi._utils.checks import check_choice
 from lspi.features.custom import seeded_clone
 from lspi.features.smooth import RBF, Polynomial
 from lspi.learning.examples import Examples
-from lspi.values.scores import NEVER, EstimatorScores, NetworkScores
+from lspi.solvers.network import BATCH, CLASSES, Head, Network, Trainer
+from lspi.values.scores import NEVER, ClassScores, EstimatorScores, NetworkScores
 
 _MOST_MONOMIALS = 300
+_HIDDEN, _STEPS, _RATE, _WIDEST_INPUT = 16, 600, 0.02, 4.0
 
 
 def as_estimator(classifier: Any, dimensions: int) -> Any:
@@ -23,13 +25,30 @@ def as_estimator(classifier: Any, dimensions: int) -> Any:
                 f"classifier must be 'svm', 'network' or an estimator, not {classifier!r}"
             )
         return classifier
-    if check_choice("classifier", classifier or "svm", ["svm", "network"]) == "svm":
-        from sklearn.svm import SVC
+    if check_choice("classifier", classifier or "svm", ["svm", "network"]) == "network":
+        return classifier
+    from sklearn.svm import SVC
 
-        return SVC(gamma=1 / dimensions)
-    from sklearn.neural_network import MLPClassifier
+    return SVC(gamma=1 / dimensions)
 
-    return MLPClassifier((30,), "tanh", solver="lbfgs", alpha=0.1, max_iter=200)
+
+def _by_own_network(
+    inputs: FloatArray, examples: Examples, per_action: bool, seed: int
+) -> ClassScores | None:
+    """A softmax over the actions or, `per_action`, one over "no" and "yes" for each."""
+    (positive, negative), rng = examples, np.random.default_rng(seed)
+    if per_action:
+        heads = [Head(CLASSES, 2)] * positive.shape[1]
+        targets = np.where(positive | negative, positive, np.nan)
+    else:
+        heads = [Head(CLASSES, positive.shape[1])]
+        targets = np.where(positive.any(axis=1), positive.argmax(axis=1), np.nan)[:, None]
+    if not len(rows := np.flatnonzero(~np.isnan(targets).all(axis=1))):
+        return None
+    scale = _WIDEST_INPUT / max(abs(inputs).max(), _WIDEST_INPUT)
+    trainer = Trainer(Network.random(inputs.shape[1], heads, rng, _HIDDEN))
+    batches, rates = rng.choice(rows, (_STEPS, BATCH)), np.linspace(_RATE, 0, _STEPS)
+    return ClassScores(trainer.descend(scale * inputs, targets, batches, rates), scale)
 
 
 def _fitted(estimator: Any, inputs: FloatArray, labels: IntArray, seed: int) -> Any:
@@ -42,8 +61,10 @@ def _fitted(estimator: Any, inputs: FloatArray, labels: IntArray, seed: int) -> 
 
 def train(
     estimator: Any, inputs: FloatArray, examples: Examples, per_action: bool | None, seed: int
-) -> NetworkScores | EstimatorScores | None:
+) -> NetworkScores | EstimatorScores | ClassScores | None:
     """None if there is nothing to learn from. Networks by default use positive examples alone."""
+    if isinstance(estimator, str):
+        return _by_own_network(inputs, examples, bool(per_action), seed)
     from sklearn.neural_network import MLPClassifier
 
     actions, labelled = examples.positive.shape[1], examples.positive.any(axis=1)

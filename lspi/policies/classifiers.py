@@ -17,7 +17,7 @@ from lspi.policies.base import Policy, draw
 from lspi.policies.fitted import FittedPolicy
 from lspi.solvers.products import best_columns
 from lspi.storage.registry import saved_type
-from lspi.values.scores import EstimatorScores, NetworkScores
+from lspi.values.scores import ClassScores, EstimatorScores, NetworkScores
 
 _ONE_HOT = 1000
 
@@ -27,7 +27,7 @@ _ONE_HOT = 1000
 class ClassifierPolicy(Policy):
     """The legal action with the best score. Inputs are standardised or, if `labels`, one-hot."""
 
-    scorer: NetworkScores | EstimatorScores | None
+    scorer: NetworkScores | EstimatorScores | ClassScores | None
     centre: FloatArray
     scale: FloatArray
     labels: int

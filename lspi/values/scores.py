@@ -13,6 +13,7 @@ from scipy.special import expit
 from lspi._utils.arrays import FloatArray
 from lspi._utils.checks import check_choice
 from lspi.features.smooth import RBF, Polynomial
+from lspi.solvers.network import Network
 from lspi.storage.registry import saved_type
 
 NEVER = -1e30
@@ -56,6 +57,19 @@ class NetworkScores:
     def predict(self, inputs: FloatArray) -> FloatArray:
         """For a network with one output."""
         return self.scores(inputs)[:, 0]
+
+
+@saved_type
+@dataclass(eq=False)
+class ClassScores:
+    """The logits of one softmax over the actions, or the log-odds of one for each."""
+
+    network: Network
+    scale: float
+
+    def scores(self, inputs: FloatArray) -> FloatArray:
+        logits = self.network(self.scale * inputs).astype(np.float64)
+        return logits if len(self.network.heads) == 1 else logits[:, 1::2] - logits[:, ::2]
 
 
 @saved_type

@@ -92,6 +92,16 @@ def test_read_out_classifiers_score_as_scikit_learn_does(actions):
     ).all()
 
 
+@pytest.mark.parametrize("per_action", [None, True])
+def test_the_built_in_network_learns_a_curved_boundary(per_action):
+    inputs, fresh = np.random.default_rng(0).normal(size=(2, 600, 2))
+    best, truth = (np.where((x**2).sum(axis=1) < 1, 0, 1 + (x[:, 0] > 0)) for x in (inputs, fresh))
+    positive = np.eye(3, dtype=bool)[best]
+    labelled = examples.Examples(positive, ~positive)
+    scorer = classifiers.train("network", inputs, labelled, per_action, 0)
+    assert (scorer.scores(fresh).argmax(axis=1) == truth).mean() > 0.95
+
+
 @pytest.mark.parametrize(
     "settings",
     [
