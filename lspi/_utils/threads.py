@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 Mapper: TypeAlias = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 T = TypeVar("T")
-_LONG_WORK = 1e9
+LONG_WORK = 1e9
 _own = threading.local()
 
 
@@ -79,7 +79,7 @@ def interruptible(work: float, function: Callable[..., T], *arguments: Any) -> T
     Python sees Ctrl-C only between such calls. A long one therefore gets a thread of its own, which
     an interrupted caller leaves to finish alone. It must change nothing that outlives the caller.
     """
-    if work < _LONG_WORK:
+    if work < LONG_WORK:
         return function(*arguments)
     result: Future[T] = Future()
 

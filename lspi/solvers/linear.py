@@ -235,9 +235,10 @@ class SparseSolver:
         elif size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
             solve = _lu(shifted.toarray(order="C"))[0]
         else:
-            from scipy.sparse.linalg import splu
+            from lspi.solvers.sparse_systems import SparseSystem  # SciPy's part is slow to load.
 
-            solve = interruptible(size**3, splu, shifted.tocsc()).solve
+            is_table = sparse.issparse(self._unit_gram) and self._unit_gram.nnz <= size
+            solve = SparseSystem(shifted, may_iterate=is_table).solve
 
         def solution(target: FloatArray) -> Solution:
             scaled, finite = _refined(matrix, self._unit_gram, solve, self._pick @ target)

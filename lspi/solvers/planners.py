@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_banded
-from scipy.sparse.linalg import spsolve
 
 from lspi._utils.arrays import FloatArray, IntArray
 from lspi._utils.threads import interruptible
 from lspi.solvers.bellman import Backup, Tables
 from lspi.solvers.linear_programs import LinearPrograms
+from lspi.solvers.sparse_systems import SparseSystem
 from lspi.solvers.undiscounted import NEARLY_ONE, require_endings, total_reward_plan
 
 _SWEEPS = 40
@@ -41,7 +41,7 @@ def _is_banded(tables: Tables) -> bool:
 
 
 def _chain_values(tables: Tables, gamma: float, actions: IntArray) -> FloatArray:
-    """A deterministic policy's values, by a direct solve."""
+    """A deterministic policy's values, by a linear solve."""
     rows = np.arange(tables.size) * tables.rewards.shape[1] + actions
     rewards = tables.rewards.ravel()[rows]
     if _is_banded(tables):
@@ -50,7 +50,9 @@ def _chain_values(tables: Tables, gamma: float, actions: IntArray) -> FloatArray
     system = sparse.eye_array(tables.size) - gamma * tables.transitions[rows]
     if system.nnz > 0.05 * tables.size**2:
         return interruptible(tables.size**3, np.linalg.solve, system.toarray(), rewards)
-    return interruptible(tables.size**3, spsolve, system.tocsc(), rewards)
+    solve = SparseSystem(system, may_iterate=True).solve
+    values = solve(rewards)
+    return values + solve(rewards - system @ values)
 
 
 def _policy_values(tables: Tables, gamma: float, backup: Backup) -> FloatArray:
