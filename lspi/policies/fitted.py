@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,14 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
+from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
 from lspi.data.positions import blank, pieced_together
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.envs.masks import joint_mask
 from lspi.policies.base import Policy, Predictor
+from lspi.policies.batches import answered, is_short
 from lspi.policies.uniform import stacked
 
 
@@ -29,12 +31,41 @@ class _Medians:
 
 
 MEDIANS: Any = _Medians()
+_USUAL_CELLS = 256
 
 
-class FittedPolicy(Predictor):
+class _Blockwise(Predictor):
+    schema: Schema
+
+    @property
+    def cells_per_row(self) -> int:
+        """About how many numbers are held at once for each row of a batch."""
+        return _USUAL_CELLS
+
+    def by_blocks(self, function: Callable[..., Any], observations: Any, masks: Any = None) -> Any:
+        """`function(observations, masks)`, in memory that does not grow with the batch."""
+        if is_short(observations):
+            return function(observations, masks)
+        return answered(function, self.schema, observations, masks, self.cells_per_row)
+
+    @documented_like(Predictor.predict)
+    def predict(
+        self,
+        observation: Any,
+        state: None = None,
+        episode_start: ArrayLike | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[Any, None]:
+        if state is not None or is_short(observation):
+            return super().predict(observation, state, episode_start, deterministic, action_masks)
+        act = partial(self._predict, deterministic=deterministic)
+        return self.by_blocks(act, observation, action_masks), None
+
+
+class FittedPolicy(_Blockwise):
     """`choose` gives every agent's action; `predict` and `player` give one side's."""
 
-    schema: Schema
     seed: int | None
 
     @property
@@ -165,12 +196,16 @@ class SidePolicy(Policy):
     side: str
 
 
-class Player(SidePolicy, Predictor):
+class Player(SidePolicy, _Blockwise):
     """One side of a fitted policy. Its actions are always drawn from its strategy."""
 
     def __init__(self, policy: FittedPolicy, side: str, rng: Generator | None) -> None:
         self.policy, self.side, self._rng = policy, side, rng
-        self._columns = policy.schema.roles.columns(side)
+        self.schema, self._columns = policy.schema, policy.schema.roles.columns(side)
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.policy.cells_per_row
 
     @property
     def action_space(self) -> Space[Any]:  # type: ignore[override]
@@ -205,6 +240,9 @@ class Player(SidePolicy, Predictor):
     def probabilities(
         self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
     ) -> FloatArray:
+        return self.by_blocks(self._probabilities, observations, masks)
+
+    def _probabilities(self, observations: Any, masks: ArrayLike | None) -> FloatArray:
         batch, single, masks = self.checked(observations, masks)
         return self.policy.side_probabilities(batch, masks, self.side)[0 if single else slice(None)]
 

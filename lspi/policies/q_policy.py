@@ -40,6 +40,10 @@ class QPolicy(FittedPolicy, Generic[Q]):
     def __init__(self, q: Q, selector: Selector, seed: int | None = None) -> None:
         self.q, self.selector, self.seed, self.schema = q, selector, seed, q.schema
 
+    @property
+    def cells_per_row(self) -> int:
+        return self.q.cells_per_row or super().cells_per_row
+
     def side_actions(
         self, batch: Array, masks: BoolArray | None, side: str, rng: Generator | None
     ) -> Array:

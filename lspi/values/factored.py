@@ -68,6 +68,9 @@ class FactoredLayout(Layout):
             (np.ones(len(cell)), (action, cell)), (firsts[-1], sum(cells))
         )
 
+    def cells_per_row(self, observation: Array) -> int:
+        return 2 * self.features(observation).active.size + len(self.cell_factors)
+
     def choice_of(self, actions: Array) -> FloatArray:
         return self.certain(actions.reshape(len(actions), -1) - self.schema.first_actions)
 

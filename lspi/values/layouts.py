@@ -43,6 +43,11 @@ class Layout(ABC):
             features if features.values is None else features._replace(values=abs(features.values))
         )
 
+    def cells_per_row(self, observation: Array) -> int:
+        """How many features and values a batch of one like this has."""
+        features = self.features(observation)
+        return (features.nnz if self.is_sparse else features.size) + self.actions
+
     def stranded(self, features: Any) -> BoolArray | None:
         """The rows that have no cell in a table; None if there are none."""
         return None

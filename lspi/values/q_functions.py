@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -29,6 +30,11 @@ class QFunction(ABC):
     """Takes checked batches. Its columns are the actions, or a factored basis's cells."""
 
     schema: Schema
+
+    @property
+    def cells_per_row(self) -> int | None:
+        """About how many features and values an observation has, if that is known."""
+        return None
 
     @abstractmethod
     def ranked(self, observations: Array) -> tuple[FloatArray, Array | None]:
@@ -74,6 +80,10 @@ class LinearQ(QFunction):
             raise ValueError(
                 f"these features need {layout.size} weights, not shape {weights.shape}"
             )
+
+    @cached_property
+    def cells_per_row(self) -> int:
+        return self.layout.cells_per_row(self.probe[:1])
 
     def with_weights(self, weights: FloatArray) -> Self:
         return type(self)(self.layout, weights.copy(), self.probe, self.support)
