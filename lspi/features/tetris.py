@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
-from lspi._utils.checks import check_choice
+from lspi._utils.checks import check_choice, check_int
 from lspi._utils.threads import workers
 from lspi.envs import tetris_kernels as kernels
 from lspi.envs.simulator import Totals
@@ -25,6 +25,7 @@ _KINDS = {
 }
 _PIECES_A_CALL = 200_000
 _PARTS = 8
+_HOLED_ROWS, _HOLED_ROWS_BY_ROOM = 7, 23
 
 
 @dataclass(eq=False)
@@ -32,6 +33,7 @@ class _OnBoard(Basis):
     kind: str = "nine"
     width: int = 10
     height: int = 20
+    headroom: int = 10
 
     def __post_init__(self) -> None:
         self._game = Tetris(self.width, self.height)
@@ -39,6 +41,13 @@ class _OnBoard(Basis):
         self._size = (9, 9 + kernels.RICH_EXTRAS, 10, 2 * self.width + 2, 2 * self.width + 3)[
             self._kind
         ]
+        self._uncounted_rows = max(self.height - check_int("headroom", self.headroom), 0)
+
+    def _with_headroom(self, features: FloatArray) -> FloatArray:
+        """Counting all of a tall board's room would turn a learned cost of holes into a gain."""
+        if self.kind == "rich":
+            features[..., _HOLED_ROWS_BY_ROOM] -= self._uncounted_rows * features[..., _HOLED_ROWS]
+        return features
 
     def suited_to(self, observation_space: Space[Any] | None) -> Self:
         """For a board of the same width and another height."""
@@ -75,13 +84,17 @@ class TetrisBasis(_OnBoard):
         One of those names.
     width, height
         The size of the board.
+    headroom
+        One rich feature is the rows with a hole, times the room above the pile. It takes a board
+        to be at most this high, so that weights from a low board suit a tall one.
     """
 
     zero_comes_last = True
 
     def transform(self, observations: Array) -> FloatArray:
-        return kernels.move_features(
-            self._states(observations), self.height, self._kind, self._size
+        states = self._states(observations)
+        return self._with_headroom(
+            kernels.move_features(states, self.height, self._kind, self._size)
         )
 
     def play(
@@ -97,6 +110,7 @@ class TetrisBasis(_OnBoard):
         if not same or weights.shape != (self._size,):
             return None
         totals = Totals.starting(simulator.as_states(states))
+        weights = self._with_headroom(np.eye(self._size)) @ weights
         cuts = np.linspace(0, len(states), min(_PARTS, len(states)) + 1).astype(int)
         parts = [slice(first, last) for first, last in pairwise(cuts)]
 
@@ -124,12 +138,17 @@ class TetrisBoardBasis(_OnBoard):
         "nine" or "rich", as for `TetrisBasis`.
     width, height
         The size of the board.
+    headroom
+        One rich feature is the rows with a hole, times the room above the pile. It takes a board
+        to be at most this high, so that weights from a low board suit a tall one.
     """
 
     def transform(self, observations: Array) -> FloatArray:
         check_choice("kind", self.kind, ["nine", "rich"])
         states = self._states(observations)
-        features = kernels.board_features(states, self.height, self._kind, self._size)
+        features = self._with_headroom(
+            kernels.board_features(states, self.height, self._kind, self._size)
+        )
         fill = np.frexp(states[:, :-1])[1].mean(axis=1, keepdims=True) / self.height
         bumps = np.exp(-12.5 * (fill - np.linspace(0, 1, 5)) ** 2)
         return np.hstack([np.ones_like(fill), bumps, features[:, 2:]])

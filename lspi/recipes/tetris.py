@@ -17,14 +17,19 @@ from lspi.recipes.experiment import Recipe, one_step_from
 from lspi.recipes.games import film
 
 # The basis and the weights of each player. The published ones are as Scherrer, Ghavamzadeh,
-# Gabillon, Lesner and Geist (2015) give them.
+# Gabillon, Lesner and Geist (2015) give them. `benchmarks/tetris_player.py` finds "rich-10".
 PLAYERS: dict[str, tuple[str, list[float]]] = {
     "Dellacherie": ("nine", [-1, 1, -1, -1, -4, -1, 0, 0, 0]),
     "BCTS": ("nine", [-12.63, 6.60, -9.22, -19.77, -13.08, -10.49, -1.61, -24.04, 0]),
     "DT-10": ("nine", [-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27]),
     "DT-20": ("nine", [-2.68, 1.38, -2.41, -6.32, 2.03, -2.71, -0.43, -9.48, 0.89]),
     "simple": ("thesis", [0, 0, 0, 0, 0, -4, -1, 0, 0, 0]),
-}
+    "rich-10": ("rich", [
+        -0.735, 0.327, -1.186, -1.121, 0.27, -0.644, -0.068, -3.64, -0.076, 0.206, -0.468, 0.152,
+        -1.401, -0.034, -0.711, -0.124, -1.861, -10.0, -0.215, -0.023, -1.253, -0.668, 0.012, 0.327,
+        -0.35,
+    ]),
+}  # fmt: skip
 _THINNING_ROUNDS = 40
 
 
@@ -34,7 +39,7 @@ def player(name: str, env: EnvLike = "LSPI/Tetris-v0") -> LinearPolicy:
     Parameters
     ----------
     name
-        "Dellacherie", "BCTS", "DT-10", "DT-20" or "simple".
+        "Dellacherie", "BCTS", "DT-10", "DT-20", "simple" or "rich-10".
     env
         The Tetris env, or its id, whose board it plays on.
     """
@@ -158,7 +163,7 @@ def with_search(env_id: str, env_kwargs: dict[str, Any], kind: str) -> Recipe:
     if kind == "rich":  # From random weights, 25 features take far longer to sort out.
         nine = TetrisBasis("nine", game.width, game.height)
         start = PolicySearch(env, nine, practice=boards(6, 6, 6, 7))
-        # Their weights carry over to a higher board less well than those of the nine.
+        # Features of the ceiling need practice on boards nearer the real height.
         settings = {"start": start, "practice": boards(6, 7, 8, 8, 9, 10)}
     else:
         settings = {"practice": boards(6, 6, 6, 7, 8)}

@@ -27,6 +27,8 @@ _SELECTORS = {
 
 def from_format_1(name: str, saved: Any) -> Any:
     """The present content of a type of that name, from what format 1 stored."""
+    if name in ("TetrisBasis", "TetrisBoardBasis") and saved["height"] > 10:
+        return saved | {"headroom": saved["height"]}  # Its weights were fitted to all the room.
     if name not in (*_SELECTORS, "FQI", "RCPI"):
         return saved
     task = dict(saved["task"])

@@ -193,6 +193,13 @@ def test_cbmpi_and_search_learn_small_tetris(tmp_path):
         assert lspi.evaluate(loaded, env, episodes=300, seed=1).returns.mean() > 25
 
 
+def test_a_search_keeps_the_stage_that_suits_its_own_env():
+    own, other = (gym.make(CHAIN, rewarded=[end]) for end in (0, 19))
+    settings = {"generations": 3, "population": 8, "episodes": 8, "seed": 0}
+    search = PolicySearch(own, Polynomial(0), practice=[own, other], **settings).fit()
+    assert "stage 1 of 2" in search.report_.reason and search.predict(10)[0] == 0
+
+
 def test_cbmpi_with_blocks_of_weights():
     agent = CBMPI(CHAIN, Polynomial(1), Tabular(), states=200, rollouts=5, seed=0).fit()
     assert lspi.exploitability(agent, CHAIN) < 0.1

@@ -11,9 +11,12 @@ from pytest import approx
 from sb3_contrib import MaskablePPO
 
 import lspi
+from benchmarks.splitting import mean_rows
+from lspi.agents import LinearPolicy
 from lspi.envs.tetris import Tetris
 from lspi.features import TetrisBasis
 from lspi.recipes.tetris import player
+from lspi.storage.migration import from_format_1
 from tests.helpers import seeds
 
 PIECES = [[[1, 1, 1, 1]], [[1, 1], [1, 1]], [[1, 1, 1], [0, 1, 0]], [[0, 1, 1], [1, 1, 0]],
@@ -137,3 +140,33 @@ def test_lspi_beats_a_few_hundred_rows(tmp_path):
     experiment.agent().fit(data := experiment.collect(seed=0)).save(tmp_path / "agent")
     assert len(data) == 10_000
     assert experiment.evaluate(lspi.load(tmp_path / "agent"), 30, 0).returns.mean() > 500
+
+
+def test_a_rich_player_carries_over_to_a_tall_board():
+    low, tall = (gym.make("LSPI/Tetris-v0", height=height) for height in (10, 20))
+    agent, options = player("rich-10", low), {"episodes": 8, "seed": 0, "max_episode_steps": 20_000}
+    assert not lspi.evaluate(agent, tall, **options).terminated.any()
+    all_the_room = LinearPolicy(tall, TetrisBasis("rich", headroom=20), agent.weights_)
+    assert lspi.evaluate(all_the_room, tall, **options).terminated.any()
+
+
+def test_the_compiled_player_and_the_features_agree_on_the_headroom():
+    env = gym.make("LSPI/Tetris-v0")
+    agent, game = player("rich-10", env), env.unwrapped.simulator
+    data = lspi.collect(env, steps=300, policy=agent, epsilon=0.2, seed=0)
+    states = game.as_states(data.observations)
+    actions, _ = agent.predict(data.observations, action_masks=data.action_masks)
+    reached = agent.policy_.play(game, states, np.arange(300), 1, 1.0).states
+    assert (reached == game.step(states, actions, np.zeros(300)).states)[:, :-1].all()
+
+
+def test_a_released_tall_basis_keeps_its_features():
+    saved = {"kind": "rich", "width": 10, "height": 20}
+    assert TetrisBasis(**from_format_1("TetrisBasis", saved)).headroom == 20
+
+
+def test_splitting_agrees_with_whole_games():
+    env = gym.make("LSPI/Tetris-v0", height=8)
+    agent, rng = player("DT-10", env), np.random.default_rng(0)
+    played = lspi.evaluate(agent, env, episodes=600, seed=0).returns.mean()
+    assert mean_rows(agent.policy_, env.unwrapped.simulator, 500, 300, rng) == approx(played, 0.15)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from lspi._utils.arrays import FloatArray, floats
 from lspi._utils.checks import check_int
 from lspi._utils.docstrings import documented_like
+from lspi._utils.intervals import mean_interval
 from lspi._utils.progress import progress_bar
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas
@@ -18,7 +19,7 @@ from lspi.agents.simulation.base import required_env
 from lspi.agents.simulation.episodic import SAMPLE_STEPS, EpisodicAgent
 from lspi.agents.simulation.linear_policy import policy_on
 from lspi.data.dataset import Dataset
-from lspi.envs.inspection import EnvLike
+from lspi.envs.inspection import EnvLike, make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
 from lspi.episodes.rollouts import simulator_for
@@ -29,6 +30,8 @@ from lspi.learning.report import Report, Round
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.solvers.directions import best_direction, whitened
 from lspi.storage.registry import saved_type
+
+_CLEAR_LEAD = 0.01
 
 
 def _policy(env: EnvLike, basis: Basis, weights: FloatArray | None) -> LinearQPolicy:
@@ -58,6 +61,9 @@ class PolicySearch(Agent):
         Candidates in a generation.
     episodes
         Played by each candidate, all on the same seed.
+    validation_steps
+        After practice on other envs, each stage's weights play `episodes` episodes of `env` itself,
+        of at most so many steps. The last are kept, unless earlier ones do clearly better.
     seed
         For the candidates and their episodes.
     """
@@ -70,6 +76,7 @@ class PolicySearch(Agent):
     generations: int = 30
     population: int = 24
     episodes: int = 60
+    validation_steps: int = 20_000
     seed: int | None = None
 
     @documented_like(EpisodicAgent.fit)
@@ -87,19 +94,40 @@ class PolicySearch(Agent):
         basis = as_basis(self.features, self.seed).fit(sample)
         weights = self._first_weights(basis, rng)
         history: list[Round] = []
+        found = []
+        check_int("validation_steps", self.validation_steps)
         total = len(stages) * check_int("generations", self.generations)
         with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
-            for number, env in enumerate(stages):
+            for number, stage in enumerate(stages):
                 # Each stage scales the features afresh, to the states that its start visits.
                 step = max(0.5**number, 0.15) if self.start is None else 0.15
-                weights = self._stage(env, basis, weights, step, rng, history, advance)
-        self.policy_, self.gamma_ = (
-            _policy(self.env, basis, weights),
-            schema.metadata.get("gamma") or 1.0,
-        )
-        reason = "it always runs every generation"
-        self.report_ = Report("max_iterations", reason, len(history), history, len(history))
+                weights = self._stage(stage, basis, weights, step, rng, history, advance)
+                found.append(_policy(env, basis, weights))
+            kept, reason = len(found) - 1, "it always runs every generation"
+            if len(found) > 1:
+                kept, score = self._validated(found, int(rng.integers(2**31)))
+                reason += (
+                    f"; stage {kept + 1} of {len(found)} is kept, which returns {score:,.6g} on "
+                    f"the env itself within {self.validation_steps:,} steps"
+                )
+        self.policy_, self.gamma_ = found[kept], schema.metadata.get("gamma") or 1.0
+        chosen = (kept + 1) * self.generations
+        self.report_ = Report("max_iterations", reason, chosen, history, len(history))
         return self
+
+    def _validated(self, policies: list[LinearQPolicy], seed: int) -> tuple[int, float]:
+        """The one to keep, and its mean return. Weights that suit an easier env may fail here."""
+        env = make(self.env) if isinstance(self.env, str) else self.env
+        limit = min(self.validation_steps, step_limit(env) or self.validation_steps)
+        returns = [
+            evaluate(each, env, episodes=self.episodes, seed=seed, max_episode_steps=limit).returns
+            for each in policies
+        ]
+        kept = len(policies) - 1
+        for earlier in reversed(range(kept)):
+            lead = mean_interval(returns[earlier] - returns[kept])
+            kept = earlier if lead.low > _CLEAR_LEAD * abs(returns[kept].mean()) else kept
+        return kept, float(returns[kept].mean())
 
     def _first_weights(self, basis: Basis, rng: np.random.Generator) -> Any:
         if (given := self.start) is None:
