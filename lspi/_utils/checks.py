@@ -4,11 +4,16 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+MOST_ROWS = 100_000_000
+"""The limit on a setting that says how many episodes, states or copies are held at once."""
 
-def check_int(name: str, value: Any, least: int = 1) -> int:
+
+def check_int(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     whole = isinstance(value, (int, Integral)) or (isinstance(value, float) and value.is_integer())
     if not whole or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if value > most:
+        raise ValueError(f"{name} is {int(value):,}, over the limit of {most:,}")
     return int(value)
 
 

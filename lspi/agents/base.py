@@ -336,11 +336,15 @@ def q_values(self: Agent, observations: Any) -> FloatArray:
         One observation, or a batch of them.
     """
     policy = cast(QPolicy[Any], self.policy_)
-    batch, single = policy.schema.observations(observations)
-    values = policy.q(batch)
-    values = policy.own(values, batch) if isinstance(policy, TurnPolicy) else values
-    values = values.reshape(len(batch), *policy.schema.action_counts)
-    return values[0] if single else values
+
+    def of_block(block: Any, _: None) -> FloatArray:
+        batch, single = policy.schema.observations(block)
+        values = policy.q(batch)
+        values = policy.own(values, batch) if isinstance(policy, TurnPolicy) else values
+        values = values.reshape(len(batch), *policy.schema.action_counts)
+        return values[0] if single else values
+
+    return policy.by_blocks(of_block, observations)
 
 
 @documented_like(q_values)

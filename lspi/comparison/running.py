@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from lspi._utils.checks import check_choice, check_int
+from lspi._utils.checks import MOST_ROWS, check_choice, check_int
 from lspi._utils.progress import progress_bar
 from lspi.agents import ConvergenceWarning
 from lspi.comparison import tuning
@@ -108,7 +108,9 @@ def compare(
 
     arena = Arena(id, gamma, **env_kwargs)
     known = {} if env_kwargs or gamma is not None else tuning.stored().get(arena.env_id, {})
-    steps = check_int("steps", known.get("steps", _USUAL_STEPS) if steps is None else steps)
+    steps = check_int(
+        "steps", known.get("steps", _USUAL_STEPS) if steps is None else steps, 1, MOST_ROWS
+    )
     first = check_int("seed", seed or 0, 0)
     seeds, episodes = range(first, first + check_int("runs", runs)), check_int("episodes", episodes)
     names = [

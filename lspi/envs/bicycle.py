@@ -207,6 +207,10 @@ class Bicycle(Domain):
 
     advance: Any = staticmethod(_advance)
     drawing = "bicycle"
+    action_meanings = (
+        "lean −", "nothing", "lean +", "torque +", "torque −",
+        "torque +, lean −", "torque +, lean +", "torque −, lean −", "torque −, lean +",
+    )  # fmt: skip
     has_success = True
     render_fps = 100
     state_high = np.array([MAX_STEER, 100, math.pi / 4, 10, 200, 1e7, 1e7, 1e7, 1e7, 1])

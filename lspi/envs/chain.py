@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, integers
-from lspi._utils.checks import check_int, check_number
+from lspi._utils.checks import MOST_ROWS, check_int, check_number
 from lspi._utils.compiled import inlined
 from lspi.data.mirror import Mirror
 from lspi.envs.domain import Domain, require_within
@@ -36,12 +36,13 @@ class ChainWalk(Domain):
 
     advance = staticmethod(_advance)
     drawing = "chain"
+    action_meanings = ("left", "right")
     gamma = 0.9
 
     def __init__(
         self, n_states: int = 4, rewarded: Sequence[int] = (1, 2), slip: float = 0.1
     ) -> None:
-        self.n_states = check_int("n_states", n_states, 2)
+        self.n_states = check_int("n_states", n_states, 2, MOST_ROWS)
         self.slip = check_number("slip", slip, 0, 1)
         self.state_low, self.state_high = np.array([0]), np.array([self.n_states - 1])
         paying = integers("rewarded", rewarded).reshape(-1, 1)

@@ -41,6 +41,7 @@ class FlowControl(Domain):
 
     advance = staticmethod(_advance)
     drawing = "flow_control"
+    action_meanings = ("low", "high")
     agents = ("router_0", "server_0")
     maximisers = ("router_0",)
     noise_size = 2

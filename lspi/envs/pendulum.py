@@ -80,6 +80,7 @@ class Pendulum(Domain):
 
     advance: Any = staticmethod(_advance)
     drawing = "pendulum"
+    action_meanings = ("−50 N", "0 N", "+50 N")
     gamma = 0.95
     has_success = True
     render_fps = 10

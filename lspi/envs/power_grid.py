@@ -137,6 +137,7 @@ class PowerGrid(Domain):
 
     advance = staticmethod(_advance)
     drawing = "power_grid"
+    action_meanings = ("halve", "keep", "double")
     noise_size = 0
     gamma = 0.95
 

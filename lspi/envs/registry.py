@@ -39,11 +39,20 @@ def _turn_by_turn(env_id: str, max_cycles: int = -1, **kwargs: Any) -> Any:
     return parallel_to_aec(pettingzoo.make("parallel", env_id, max_cycles=max_cycles, **kwargs))
 
 
+def _for_pettingzoo(env_id: str, **_: Any) -> Any:
+    raise gym.error.Error(
+        f"{env_id} has several agents, so it is a PettingZoo env: make it with "
+        f'pettingzoo.make("parallel", "{env_id}")'
+    )
+
+
 def register_all() -> None:
     for env_id, entry in MULTI_AGENT.items():
         limit = entry.step_limit
         pettingzoo.register("parallel", env_id, f"lspi.envs.{entry.rules}Env", max_cycles=limit)
         pettingzoo.register("aec", env_id, partial(_turn_by_turn, env_id), max_cycles=limit)
+        # Gymnasium has no other way to say where an id that it lacks can be found.
+        gym.register(env_id, partial(_for_pettingzoo, env_id))
     for env_id, entry in SINGLE_AGENT.items():
         gym.register(
             env_id,

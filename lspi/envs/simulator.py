@@ -100,6 +100,8 @@ class Simulator(ABC):
     gamma: float | None = None
     max_episode_steps: int | None = None
     mirror: "Mirror | None" = None
+    action_meanings: Sequence[str] = ()
+    """What plots call the actions, or with several agents those of each one."""
     agents: Sequence[str] = ()
     """With several agents: their names, in the order of the action columns."""
     maximisers: Sequence[str] = ()

@@ -54,6 +54,7 @@ class Soccer(Domain):
 
     advance = staticmethod(_advance)
     drawing = "soccer"
+    action_meanings = ("up", "down", "left", "right", "stand")
     agents = ("player_0", "player_1")
     maximisers = ("player_0",)
 

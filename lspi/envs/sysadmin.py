@@ -21,6 +21,8 @@ _WORSEN, _PRESSURE, _FINISH, _ARRIVE, _GRAPH = 0, 3, 6, 9, 10
 _PAID = 1.0 * (np.arange(3) == DONE)
 _MOST_PARENTS = 8
 """For a factored model, whose tables triple with each."""
+MOST_MACHINES = 10_000
+"""Every agent observes every machine, so a step grows as the square of their number."""
 
 
 @inlined
@@ -82,6 +84,7 @@ class SysAdmin(Domain):
 
     advance = staticmethod(_advance)
     drawing = "sysadmin"
+    action_meanings = ("run", "reboot")
     gamma = 0.95
 
     def __init__(
@@ -95,11 +98,16 @@ class SysAdmin(Domain):
         completion: Sequence[float] = (0.9, 0.6),
     ) -> None:
         if isinstance(topology, str):
-            n = check_int("n_machines", 10 if n_machines is None else n_machines)
+            n = check_int("n_machines", 10 if n_machines is None else n_machines, 1, MOST_MACHINES)
             name = topology.lower().replace(" ", "_").replace("-", "_")
             topology = TOPOLOGIES[check_choice("topology", name, TOPOLOGIES)](n)
         else:
-            n = check_int("n_machines", np.max(topology) + 1 if n_machines is None else n_machines)
+            n = check_int(
+                "n_machines",
+                np.max(topology) + 1 if n_machines is None else n_machines,
+                1,
+                MOST_MACHINES,
+            )
         edges = integers("topology", topology)
         if edges.size and edges.shape[1:] != (2,):
             raise ValueError(f"topology must be (parent, child) pairs, not shape {edges.shape}")

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, flags, numbers, refuse_rows
-from lspi._utils.checks import check_int, check_number
+from lspi._utils.checks import check_int
 from lspi.envs import tetris_kernels as kernels
 from lspi.envs.domain import Domain
 from lspi.envs.single import DomainEnv
@@ -34,10 +34,8 @@ class Tetris(Domain):
     render_fps = 8
 
     def __init__(self, width: int = 10, height: int = 20) -> None:
-        self.width = width = int(check_number("width", check_int("width", width), 4, MAX_WIDTH))
-        self.height = height = int(
-            check_number("height", check_int("height", height), 4, MAX_HEIGHT)
-        )
+        self.width = width = check_int("width", width, 4, MAX_WIDTH)
+        self.height = height = check_int("height", height, 4, MAX_HEIGHT)
         self.parameters = np.array([width, height])
         self.set_whole_states(np.array([(1 << height) - 1] * width + [6]))
         self.observation_space = spaces.Box(0, 1, (width * height + 7,), np.int8)

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from lspi._utils.arrays import Array, BoolArray, flags
-from lspi._utils.checks import check_int
+from lspi._utils.checks import MOST_ROWS, check_int
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
 from lspi.envs.simulator import by_simulator
@@ -29,7 +29,7 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         **options: Any,
     ) -> None:
         self.simulator = simulator = self.rules(**options)
-        self.num_envs = check_int("num_envs", num_envs)
+        self.num_envs = check_int("num_envs", num_envs, 1, MOST_ROWS)
         unlimited = max_episode_steps in (None, -1)
         self.max_episode_steps = (
             None if unlimited else check_int("max_episode_steps", max_episode_steps)

@@ -13,11 +13,13 @@ from lspi.data.roles import SIDES
 from lspi.envs.inspection import EnvLike
 from lspi.episodes.matches import fitted_maximisers
 from lspi.episodes.opening import Seating, open_source
-from lspi.episodes.source import Request
+from lspi.episodes.source import Request, Source
 from lspi.policies.adapters import PolicyLike
 from lspi.policies.sb3 import has_memory
 from lspi.policies.sides import match, whole_policy
 from lspi.policies.uniform import Exploring
+
+_MOST_BYTES = 32e9
 
 
 def collect(
@@ -72,6 +74,7 @@ def collect(
         open_source(env, max_episode_steps, any(map(has_memory, players)), seating) as source,
         progress_bar(progress, "collect", "steps", steps) as advance,
     ):
+        _require_room(min(most_episodes, most_steps), source)
         if isinstance(policy, Mapping):
             policy = match({**dict.fromkeys(SIDES), **policy}, source.schema.opposed())
         actor = whole_policy(policy, source.schema)
@@ -79,6 +82,18 @@ def collect(
             actor = Exploring(actor, source.action_space, epsilon)
         data = source.dataset(Request(actor, most_episodes, most_steps, seed, options, advance))
     return _trimmed(data, most_episodes, most_steps)
+
+
+def _require_room(rows: float, source: Source) -> None:
+    """A row holds two observations, and about 26 bytes besides."""
+    space = source.observation_space
+    itemsize = getattr(getattr(space, "dtype", None), "itemsize", 1)
+    size = rows * (2 * math.prod(getattr(space, "shape", None) or ()) * itemsize + 26)
+    if size > _MOST_BYTES:
+        raise ValueError(
+            f"{rows:,} rows need {size / 1e9:,.0f} GB or more, over collect's limit of "
+            f"{_MOST_BYTES / 1e9:.0f} GB: ask for fewer, or give a Recorder a folder to write to"
+        )
 
 
 def _trimmed(data: Dataset, episodes: float, steps: float) -> Dataset:

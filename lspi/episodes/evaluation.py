@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import BoolArray, FloatArray, IntArray
-from lspi._utils.checks import check_int, check_number
+from lspi._utils.checks import MOST_ROWS, check_int, check_number
 from lspi._utils.docstrings import documented_like
 from lspi._utils.intervals import Estimate, mean_interval, rate_interval
 from lspi._utils.progress import progress_bar
@@ -113,7 +113,7 @@ def evaluate(
     side
         In a game, the side that the agent plays: "max" or "min". The returns are that side's.
     """
-    episodes = check_int("episodes", episodes)
+    episodes = check_int("episodes", episodes, 1, MOST_ROWS)
     with (
         open_match(agent, env, max_episode_steps, opponent, side, False, maximisers) as (
             source,

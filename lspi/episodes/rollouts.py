@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi._utils.checks import check_int, check_number
+from lspi._utils.checks import MOST_ROWS, check_int, check_number
 from lspi.data.schema import Schema
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.classic import EnvSimulator
@@ -208,7 +208,10 @@ class RolloutPolicy(Predictor):
         self._policy = as_policy(
             policy, Schema(None, simulator.observation_space, self.action_space)
         )
-        self._repeats, self._rng = check_int("rollouts", rollouts), np.random.default_rng(seed)
+        self._repeats, self._rng = (
+            check_int("rollouts", rollouts, 1, MOST_ROWS),
+            np.random.default_rng(seed),
+        )
 
     def q_values(self, states: ArrayLike, rng: Generator | None = None) -> FloatArray:
         """(states, actions): mean returns, NaN where illegal.

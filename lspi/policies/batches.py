@@ -52,9 +52,8 @@ def answered(
         if (sliced := None if single else _sliced(batch, schema, rows)) is None:
             return function(batch[0] if single else batch, masks)
     count, slices = sliced
-    if is_by_row := np.ndim(masks) == 2:
-        if len(masks := np.asarray(masks)) != count:
-            raise ValueError(f"action_masks has {len(masks):,} rows, for {count:,} observations")
+    if (is_by_row := np.ndim(masks) == 2) and len(masks := np.asarray(masks)) != count:
+        raise ValueError(f"action_masks has {len(masks):,} rows, for {count:,} observations")
     answers: Array | None = None
     done = 0
     try:

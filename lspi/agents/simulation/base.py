@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-from lspi._utils.checks import check_choice, check_int, check_number
+from lspi._utils.checks import MOST_ROWS, check_choice, check_int, check_number
 from lspi._utils.seeds import stream
 from lspi.agents.base import Agent, estimator
 from lspi.data.dataset import Dataset
@@ -69,7 +69,7 @@ class RolloutAgent(Agent):
 
     def __post_init__(self) -> None:
         for name in ("states", "rollouts", "horizon", "max_iterations", "validation_episodes"):
-            check_int(name, getattr(self, name))
+            check_int(name, getattr(self, name), 1, MOST_ROWS)
         if self.gamma is not None:
             check_number("gamma", self.gamma, 0, 1)
         if isinstance(self.distribution, str):

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray, IntArray
-from lspi._utils.checks import check_int, check_number
+from lspi._utils.checks import MOST_ROWS, check_int, check_number
 from lspi._utils.seeds import stream
 from lspi.agents.base import Agent, estimator
 from lspi.agents.simulation.base import required_env
@@ -74,7 +74,7 @@ class EpisodicAgent(Agent):
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        check_int("episodes", self.episodes, 2)
+        check_int("episodes", self.episodes, 2, MOST_ROWS)
         check_int("max_iterations", self.max_iterations)
         check_number("gamma", self.gamma or 0, 0, 1)
 

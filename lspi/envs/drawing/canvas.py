@@ -34,6 +34,14 @@ class Canvas:
         x, y = _zoomed(centre)
         self._pen.text((x, y), words, colour, ImageFont.load_default(size * _ZOOM), anchor="mm")
 
+    def legend(self, y: float, colours: dict[str, str]) -> None:
+        """A row of named dots, across the picture."""
+        gap = self._image.width / _ZOOM / len(colours)
+        for place, (name, colour) in enumerate(colours.items()):
+            middle = gap * (place + 0.5) + 6
+            self.disc((middle - 3.4 * len(name) - 11, y), 6, colour, GREY)
+            self.text((middle, y), name)
+
     def pixels(self) -> Array:
         return np.array(self._image.reduce(_ZOOM))
 

@@ -17,8 +17,7 @@ def draw(network: SysAdmin, state: Array) -> Array:
         canvas.disc(point, radius, (GREEN, ORANGE, RED)[status])
         if load:
             canvas.disc(point, 0.4 * radius, ("white", INK)[load - 1])
-    legend = {"good": GREEN, "faulty": ORANGE, "dead": RED, "loaded": "white", "done": INK}
-    for i, (name, colour) in enumerate(legend.items()):
-        canvas.disc((28 + 84 * i, 450), 6, colour, GREY)
-        canvas.text((62 + 84 * i, 450), name)
+    canvas.legend(
+        450, {"good": GREEN, "faulty": ORANGE, "dead": RED, "loaded": "white", "done": INK}
+    )
     return canvas.pixels()
