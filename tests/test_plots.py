@@ -1,11 +1,15 @@
 import numpy as np
+import pettingzoo
 import pytest
 from pytest import approx
 
 import lspi
 from lspi import plots
 from lspi.agents import LSPI
-from lspi.features import Polynomial
+from lspi.animation import save_gif
+from lspi.comparison import Comparison, Point
+from lspi.envs.drawing.canvas import Canvas
+from lspi.features import Polynomial, Tabular
 
 
 def test_a_learning_curve_shows_means_and_keeps_labels_as_text(tmp_path):
@@ -46,3 +50,61 @@ def test_maps_of_a_continuous_action():
     )
     for figure, expected in zip(shown, (across, -0.5 * up), strict=True):
         np.testing.assert_allclose(figure.axes[0].collections[0].get_array(), expected, atol=1e-6)
+
+
+def texts(legend):
+    return [text.get_text() for text in legend.get_texts()]
+
+
+def test_maps_step_through_whole_numbers_and_name_the_actions():
+    agent = LSPI().fit(lspi.exact_transitions("LSPI/ChainWalk20-v0"))
+    axes = plots.value_map(agent, 2.5, 6).axes[0]
+    assert axes.lines[1].get_ydata() == approx(agent.q_values([3, 4, 5, 6])[:, 1])
+    assert texts(axes.get_legend()) == ["left", "right"]
+    cells = np.indices((4, 3)).reshape(2, -1).T.repeat(20, axis=0)
+    actions = np.arange(len(cells)) % 2
+    data = lspi.Dataset(cells, actions, (cells[:, 0] - 1.5) * actions, cells, 1 + 0 * actions)
+    for fitted in (LSPI(Tabular(), gamma=0.5).fit(data), lspi.fit(data, gamma=0.5, seed=0)):
+        shown = plots.value_map(fitted, [0, 0], [3, 2]).axes[0].collections[0].get_array()
+        assert np.asarray(shown) == approx(np.tile([0, 0, 0.5, 1.5], (3, 1)), abs=1e-6)
+
+
+@pytest.mark.parametrize("exact", ["optimal", "evaluated"])
+def test_q_by_iteration_is_drawn_beside_the_exact_q(exact):
+    env_id = "LSPI/ChainWalk20-v0"
+    agent = LSPI(Tabular()).fit(lspi.exact_transitions(env_id))
+    figure = plots.q_iterations(agent, exact=exact, most=30)
+    assert len(figure.axes) == agent.report_.iterations > 2
+    gaps = [
+        abs(axes.lines[0].get_ydata() - axes.lines[1].get_ydata()).max() for axes in figure.axes
+    ]
+    assert gaps[-1] < 1e-6 and (max(gaps) < 1e-6) == (exact == "evaluated")
+    assert texts(figure.legends[0])[:2] == ["left, learned", "left, exact"]
+
+
+def test_mixed_strategies_show_both_sides():
+    plan, states = lspi.solve("LSPI/Soccer-v0"), [[1, 1, 1, 2, 0], [1, 2, 2, 3, 0]]
+    for axes, side in zip(plots.mixed_strategies(plan, states).axes, ["max", "min"], strict=True):
+        heights = np.reshape([bar.get_height() for bar in axes.patches], (5, 2)).T
+        assert heights == approx(plan.strategy(states, side))
+        assert texts(axes.get_legend())[::-1] == ["up", "down", "left", "right", "stand"]
+    assert len(plots.mixed_strategies(lspi.solve("LSPI/FlowControl-v0")).axes[0].patches) == 202
+    with pytest.raises(ValueError, match="pass observations"):
+        plots.mixed_strategies(plan)
+
+
+def test_a_curve_by_time_never_runs_backwards():
+    costs = {100: 0.5, 200: 0.1, 400: 0.2}
+    points = [Point("LSPI", 0, samples, cost, samples, None) for samples, cost in costs.items()]
+    by_samples, by_time, _ = Comparison("an env", points, {}).plot().axes
+    assert by_samples.lines[0].get_ydata().tolist() == [100, 200, 400]
+    assert by_time.lines[0].get_xydata().tolist() == [[0.1, 200], [0.2, 400]]
+
+
+def test_a_gif_says_who_plays_and_the_score(tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr(Canvas, "text", lambda self, at, words, *_: written.append(words))
+    env = pettingzoo.make("parallel", "LSPI/Soccer-v0", render_mode="rgb_array")
+    options = {"opponent": "uniform", "side": "min", "seed": 0}
+    steps = save_gif(lspi.solve(env), env, tmp_path / "a.gif", **options)["steps"]
+    assert written[-3:] == ["random: -1", "GamePlan: 1", f"score after step {steps}"]

@@ -1,6 +1,8 @@
 """What a comparison measured."""
 
+import math
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabulate import tabulate
@@ -24,6 +26,16 @@ class Point(NamedTuple):
     score: float
     """The mean return of the test episodes."""
     exploitability: float | None
+
+
+def _rising(curve: dict[int, list[Point]], x: str, y: str) -> dict[float, list[float]]:
+    """The runs' y by their mean x. A checkpoint that took no less than a later one is left out."""
+    kept: dict[float, list[float]] = {}
+    for samples in sorted(curve, reverse=True):
+        place = fmean(getattr(run, x) for run in curve[samples])
+        if place < min(kept, default=math.inf):
+            kept[place] = [getattr(run, y) for run in curve[samples]]
+    return kept
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,12 +76,7 @@ class Comparison:
 
         def panel(x: str, y: str, title: str, borrowed: bool = False) -> plots.Panel:
             series = {
-                agent: {
-                    mean_interval([getattr(run, x) for run in runs]).mean: [
-                        getattr(run, y) for run in runs
-                    ]
-                    for runs in curve.values()
-                }
+                agent: _rising(curve, x, y)
                 for agent, curve in self.curves().items()
                 if (" on " in agent) == borrowed
             }

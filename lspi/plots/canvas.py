@@ -14,11 +14,13 @@ Target: TypeAlias = str | PathLike[str] | None
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f0e442", "#777777"]
 
 
-def new_figure(width: float = 6.4, height: float = 4.2, columns: int = 1) -> tuple["Figure", Any]:
+def new_figure(
+    width: float = 6.4, height: float = 4.2, columns: int = 1, rows: int = 1
+) -> tuple["Figure", Any]:
     from lspi.plots.figure import NotebookFigure
 
     figure = NotebookFigure((width, height), dpi=120, layout="constrained")
-    return figure, figure.subplots(1, columns)
+    return figure, figure.subplots(rows, columns)
 
 
 def finish(figure: "Figure", path: Target) -> "Figure":

@@ -58,8 +58,21 @@ class Panel(NamedTuple):
 
 
 def colour_of(name: str) -> str | None:
-    """The colour of the agent that a curve's name begins with, the same in every picture."""
+    """That of the agent which the name begins with or, in "A on B's samples", of B."""
+    name = name.partition(" on ")[2] if name.endswith("'s samples") else name
     return next((colour for start, colour in AGENT_COLOURS.items() if name.startswith(start)), None)
+
+
+def _draw_band(axes: Any, amounts: list[Any], low: Any, high: Any, style: dict[str, Any]) -> None:
+    colour = style["color"]
+    if len(amounts) == 1:
+        axes.vlines(amounts, low, high, color=colour, alpha=0.3, linewidth=4)
+        return
+    # Overlapping shades blend, so each band has an outline in its curve's colour and dashes.
+    axes.fill_between(
+        amounts, low, high, facecolor=(colour, 0.07), edgecolor=(colour, 0.7), linewidth=0.7,
+        linestyle=style["linestyle"],
+    )  # fmt: skip
 
 
 def _draw_curves(axes: Any, panel: Panel, styles: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -69,9 +82,7 @@ def _draw_curves(axes: Any, panel: Panel, styles: dict[str, dict[str, Any]]) -> 
         estimates = [mean_interval(np.ravel(runs[x]), *panel.limits) for x in amounts]
         mean, low, high = np.array(estimates).T
         (lines[name],) = axes.plot(amounts, mean, **styles[name])
-        shade = axes.fill_between if len(amounts) > 1 else axes.vlines
-        width, alpha = (0, 0.15) if len(amounts) > 1 else (4, 0.3)
-        shade(amounts, low, high, color=styles[name]["color"], alpha=alpha, linewidth=width)
+        _draw_band(axes, amounts, low, high, styles[name])
     for name, level in panel.levels.items():
         lines[name] = axes.axhline(level, color="black", linestyle=":", linewidth=1.2)
     axes.set(xlabel=panel.x_label, ylabel=panel.y_label, title=panel.title)

@@ -5,44 +5,27 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import Array, floats
+from lspi._utils.arrays import Array
 from lspi._utils.checks import check_choice
 from lspi._utils.docstrings import documented_like
 from lspi.data.action_boxes import limits
+from lspi.data.schema import Schema
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
+from lspi.plots.names import action_names_of
+from lspi.plots.slices import grid_over
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_GRID_POINTS, _MOST_TICKS = 200, 20
+_MOST_TICKS = 20
 
 
-def _slice(
-    agent: Any, low: Any, high: Any, dimensions: Sequence[int], at: Any
-) -> tuple[list[Array], Array]:
-    """The values along each plotted dimension, and the observations on their grid."""
-    schema = agent.policy_.schema
-    space, size = schema.observation_space, int(np.prod(schema.observation_shape))
-    if isinstance(space, spaces.Discrete) and low is None and high is None:
-        states = space.start + np.arange(space.n)
-        return [states], states
-    if low is None or high is None:
-        raise ValueError("say which observations to plot: pass low and high")
-    shown = list(dimensions[:size])
-    ends = zip(floats("low", low).ravel(), floats("high", high).ravel(), strict=True)
-    lines = [np.linspace(first, last, _GRID_POINTS) for first, last in ends]
-    if len(lines) != len(shown):
-        raise ValueError(f"low and high need one number for each of dimensions {shown}")
-    grid = np.zeros((_GRID_POINTS ** len(shown), size)) + np.ravel(at)
-    grid[:, shown] = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*lines)])
-    return lines, grid.reshape(len(grid), *schema.observation_shape)
-
-
-def _label(axes: Any, dimensions: Sequence[int], labels: Sequence[str] | None, flat: bool) -> None:
-    names = labels or (["observation"] if flat else [f"observation[{i}]" for i in dimensions])
+def _label(axes: Any, schema: Schema, shown: Sequence[int], labels: Sequence[str] | None) -> None:
+    own = [name for column in schema.columns or () for name in column.position_names]
+    is_alone = math.prod(schema.observation_shape or ()) == 1
+    names = labels or [own[i] if own else "observation" + f"[{i}]" * (not is_alone) for i in shown]
     axes.set(**dict(zip(["xlabel", "ylabel"], names, strict=False)))
 
 
@@ -70,6 +53,7 @@ def value_map(
     dimensions: Sequence[int] = (0, 1),
     at: ArrayLike = 0.0,
     labels: Sequence[str] | None = None,
+    action_names: Sequence[str] | None = None,
     path: Target = None,
 ) -> "Figure":
     """The value of the agent's own action over two dimensions, or each action's Q over one.
@@ -81,31 +65,32 @@ def value_map(
     agent
         A fitted single agent.
     low, high
-        The range to show in each of `dimensions`. Discrete observations need none.
+        The range to show in each of `dimensions`. Whole numbers in a stated space need none.
     dimensions
         Which columns of the observation to vary.
     at
         An observation whose values the other columns keep, or one number for all.
     labels
-        The axes' texts.
+        The axes' texts. By default the columns' names.
+    action_names
+        For the legend. By default the data's or the env's.
     path
         A file to save the figure to, in the format of its suffix.
     """
-    lines, observations = _slice(agent, low, high, dimensions, at)
+    lines, observations = grid_over(agent, low, high, dimensions, at)
     schema, (figure, axes) = agent.policy_.schema, new_figure()
     if len(lines) == 2:
-        own = _own_values(agent, observations).reshape(_GRID_POINTS, -1)
+        own = _own_values(agent, observations).reshape(-1, len(lines[0]))
         figure.colorbar(axes.pcolormesh(*lines, own), label="value")
     elif schema.action_kind != "unordered" or schema.action_size > 1:
         axes.plot(lines[0], _own_values(agent, observations), color=COLOURS[0])
         axes.set(ylabel="value")
     else:
-        for action, line in enumerate(agent.q_values(observations).T, schema.first_actions[0]):
-            colour = COLOURS[(action - schema.first_actions[0]) % len(COLOURS)]
-            axes.plot(lines[0], line, ".-", color=colour, label=f"action {action}")
+        for action, line in enumerate(agent.q_values(observations).T):
+            axes.plot(lines[0], line, ".-", color=COLOURS[action % len(COLOURS)])
         axes.set(ylabel="Q")
-        axes.legend()
-    _label(axes, dimensions, labels, len(lines) == 1)
+        axes.legend(axes.lines, action_names or action_names_of(schema), title="action")
+    _label(axes, schema, dimensions[: len(lines)], labels)
     return finish(figure, path)
 
 
@@ -127,14 +112,14 @@ def policy_map(
     Parameters
     ----------
     action_names
-        For the colour bar. By default the data's. Those of a continuous action are spread evenly
-        over its range.
+        For the colour bar. By default the data's or the env's. Those of a continuous action are
+        spread evenly over its range.
     column
         Which to show, if an action has several.
     """
     from matplotlib.colors import ListedColormap
 
-    lines, observations = _slice(agent, low, high, dimensions, at)
+    lines, observations = grid_over(agent, low, high, dimensions, at)
     schema, flat = agent.policy_.schema, len(lines) == 1
     column = int(check_choice("column", column, range(schema.action_size)))
     actions, names = _actions(agent, observations)[:, column], list(action_names or ())
@@ -146,12 +131,12 @@ def policy_map(
     else:
         total = int(schema.action_counts[column])
         least, most, ticks = -0.5, total - 0.5, np.arange(0, total, math.ceil(total / _MOST_TICKS))
-        names = [str((names or schema.action_labels[column])[tick]) for tick in ticks]
+        names = np.take(names or action_names_of(schema, column), ticks).tolist()
         palette = ListedColormap(COLOURS[:total]) if total <= len(COLOURS) else "turbo"
     figure, axes = new_figure(height=2.0 if flat else 4.2)
     mesh = axes.pcolormesh(
         *([lines[0], [0, 1]] if flat else lines),
-        np.tile(actions, (2, 1)) if flat else actions.reshape(_GRID_POINTS, -1),
+        np.tile(actions, (2, 1)) if flat else actions.reshape(-1, len(lines[0])),
         cmap=palette, vmin=least, vmax=most,
     )  # fmt: skip
     bar = figure.colorbar(mesh, label=(schema.action_columns or ["action"] * (column + 1))[column])
@@ -159,5 +144,5 @@ def policy_map(
         bar.set_ticks(ticks.tolist(), labels=names)
     if flat:
         axes.set_yticks([])
-    _label(axes, dimensions, labels, flat)
+    _label(axes, schema, dimensions[: len(lines)], labels)
     return finish(figure, path)
