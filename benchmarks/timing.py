@@ -31,6 +31,11 @@ def best_times(*jobs: Callable[[], Any], budget: float = 2.0, rounds: int = 3) -
     return best
 
 
+def timed(job: Any, *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return job(*arguments), time.perf_counter() - start
+
+
 def duration(seconds: float) -> str:
     unit, scale = next(
         (u, s) for u, s in (("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)) if seconds * s >= 1

@@ -37,13 +37,13 @@ class _Scaled:
     def inputs(self, seen: Array) -> Array:
         return ((seen - self.mean) / self.spread).astype(np.float32)
 
-    def train(self, learner: Any, steps: int = STEPS) -> float:
-        """The processor seconds that it took, on one thread."""
+    def train(self, learner: Any, steps: int = STEPS, threads: int = 1) -> float:
+        """The processor seconds that it took."""
         import d3rlpy
         import torch
 
         data, started = self.data, time.process_time()
-        torch.set_num_threads(1)
+        torch.set_num_threads(threads)
         d3rlpy.seed(self._seed)
         cut = data.truncated.copy()
         cut[-1] = not data.terminated[-1]
@@ -60,14 +60,16 @@ class _Scaled:
         return time.process_time() - started
 
 
-def d3rlpy_policy(source: Source, seed: int, name: str) -> tuple[Controller, float]:
+def d3rlpy_policy(
+    source: Source, seed: int, name: str, threads: int = 1
+) -> tuple[Controller, float]:
     """What one of `LEARNERS` finds, and its processor seconds."""
     import d3rlpy
 
     task, (kind, own) = TASKS[source.task], LEARNERS[name]
     log = _Scaled(source.log(seed), task.gamma, seed)
     config = getattr(d3rlpy.algos, kind)(target_update_interval=100, **log.settings, **own)
-    seconds = log.train(learner := config.create())
+    seconds = log.train(learner := config.create(), threads=threads)
     return Controller(lambda seen: learner.predict(log.inputs(seen)), task.actions), seconds
 
 

@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -8,15 +7,10 @@ import numpy as np
 
 import lspi
 from benchmarks.logs import TASKS
-from benchmarks.timing import Row, duration, peak_megabytes
+from benchmarks.timing import Row, duration, peak_megabytes, timed
 from lspi.agents import FQI, LSPI
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
-
-
-def _timed(job: Any, *arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return job(*arguments), time.perf_counter() - start
 
 
 def _mushroom_trees(data: lspi.Dataset) -> Any:
@@ -45,12 +39,12 @@ def own_data() -> Iterator[Row]:
     env = gym.make_vec("CartPole-v1", 100)
     LSPI(gamma=0.99).fit(lspi.collect(env, steps=500, seed=1))
     for samples in (10_000, 100_000, 300_000):
-        seconds = _timed(LSPI(gamma=0.99).fit, lspi.collect(env, steps=samples, seed=0))[1]
+        seconds = timed(LSPI(gamma=0.99).fit, lspi.collect(env, steps=samples, seed=0))[1]
         yield Row(f"`LSPI().fit`, {samples:,} CartPole samples", duration(seconds))
     FQI(max_iterations=2).fit(lspi.collect(PENDULUM, steps=100, seed=1))
     data, fits = lspi.collect(PENDULUM, steps=7900, seed=0), []
     for fit in (FQI(seed=0).fit, _mushroom_trees):
-        policy, seconds = _timed(fit, data)
+        policy, seconds = timed(fit, data)
         score = lspi.evaluate(policy, PENDULUM, episodes=20, seed=0, max_episode_steps=300)
         fits.append((seconds, f"{duration(seconds)}, {np.mean(score.lengths == 300):.0%}"))
     ratio = f"{fits[1][0] / fits[0][0]:.3g}×"
@@ -72,8 +66,8 @@ def assessing() -> Iterator[Row]:
         lspi.assess(tuned, task.log(1, 0.2, 1000), gamma=task.gamma)
         for rows in (20_000, 200_000):
             data = task.log(0, 0.2, rows)
-            assessor, making = _timed(partial(lspi.Assessor, data, gamma=task.gamma, seed=0))
-            first, later = (_timed(assessor.assess, policy)[1] for policy in (tuned, rule))
+            assessor, making = timed(partial(lspi.Assessor, data, gamma=task.gamma, seed=0))
+            first, later = (timed(assessor.assess, policy)[1] for policy in (tuned, rule))
             memory = peak_megabytes(partial(lspi.assess, tuned, data, gamma=task.gamma))
             figures = (
                 f"{duration(making + first)}, {memory:.0f} MB; then {duration(later)} a policy"
