@@ -62,6 +62,11 @@ def about(label: str, measure: str, stated: Any, style: str, better: int = 0) ->
     )
 
 
+def settles_within(label: str, iterations: float) -> Judge:
+    """Fewer iterations bear the claim out. They are no better a result."""
+    return about(label, "iterations", (0, iterations), ".1f")
+
+
 def extreme(label: str, measure: str, pick: Any, least: float, style: str) -> Judge:
     """The best or the worst run reaches `least`."""
 

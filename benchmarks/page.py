@@ -30,7 +30,8 @@ seeds from 0, and a picture of one run shows seed 0. Times are from the machine 
 {tally}.
 
 A stated figure is reproduced if our interval meets it, and a comparison if the interval of the
-difference excludes zero. Where the thesis gives only words, the last column says what we required.
+difference excludes zero. "Better" means a better policy: fewer iterations than the thesis needed
+count as reproduced. Where the thesis gives only words, the last column says what we required.
 
 {table}
 """

@@ -3,6 +3,7 @@
 from benchmarks.experiments import (
     amounts,
     bicycle,
+    causes,
     chains,
     deployment,
     games,
@@ -30,4 +31,5 @@ PARTS = {
         *rollouts.EXPERIMENTS,
         *(experiment for domain in (bicycle, tetris, teams, games) for experiment in domain.BEYOND),
     ],
+    "Why some results differ": causes.EXPERIMENTS,
 }

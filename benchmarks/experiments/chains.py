@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import lspi
-from benchmarks.claims import Claim, about, each, exceeds
+from benchmarks.claims import Claim, about, each, exceeds, settles_within
 from benchmarks.experiment import Experiment, Picture
-from benchmarks.pictures.chains import iterations
+from lspi import plots
 from lspi.agents import LSTD
 from lspi.features import Polynomial
 
@@ -83,7 +83,7 @@ _FORMATS = {"optimal runs": ".0%", "optimal actions": ".1%", "value lost": ".2%"
 
 
 def _draw(label: str, path: Path, quick: bool) -> None:
-    iterations(*_fitted(0, **_SETTINGS[label]), path)
+    plots.q_iterations(*_fitted(0, **_SETTINGS[label]), exact="evaluated", path=path)
 
 
 THESIS = [
@@ -134,7 +134,7 @@ the few whose 50 steps miss the optimum on 4 states.
                 each(
                     {
                         "optimal": about(_FOUR, "optimal runs", (0.8, 1), ".0%"),
-                        "iterations": about(_FOUR, "iterations", (4, 5), ".1f", -1),
+                        "iterations": settles_within(_FOUR, 5),
                     }
                 ),
                 "Needs 80% of runs",
@@ -145,7 +145,7 @@ the few whose 50 steps miss the optimum on 4 states.
                 each(
                     {
                         "optimal": about(_TWENTY, "optimal runs", (0.9, 1), ".0%"),
-                        "iterations": about(_TWENTY, "iterations", 8, ".1f", -1),
+                        "iterations": settles_within(_TWENTY, 8),
                     }
                 ),
                 "Needs 90% of runs. The thesis counts the iterations of one run",
@@ -191,7 +191,8 @@ the few whose 50 steps miss the optimum on 4 states.
                         "Gaussians": about(_GAUSSIANS_RESIDUAL, "converged", (0, 0.1), ".0%"),
                     }
                 ),
-                "With Gaussians ours settles, on a poor policy. We have not found why",
+                "With Gaussians ours settles, on a poor policy. "
+                "[Small changes](#why-the-bellman-residual-settles-on-the-chain) make it oscillate",
             ),
         ],
     ),

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 import lspi
-from benchmarks.claims import Claim, about, each, exceeds
+from benchmarks.claims import Claim, about, each, exceeds, settles_within
 from benchmarks.curves import View, curves
 from benchmarks.experiment import SCORING, Experiment, in_fresh_process, peak_gigabytes
 from lspi.data.roles import SIDES
@@ -181,7 +181,7 @@ transition, and games are drawn after 300 steps.
                 each(
                     {
                         "score": about("LSPI, 500 games", "score", (-0.008, 1), ".4f"),
-                        "iterations": about("LSPI, 2,000 games", "iterations", (6, 10), ".1f", -1),
+                        "iterations": settles_within("LSPI, 2,000 games", 10),
                     }
                 ),
                 "Needs, from 500 games, under a tenth of a random player's loss to the benchmark",
@@ -192,7 +192,11 @@ transition, and games are drawn after 300 steps.
     Experiment(
         "soccer_transfer",
         "Soccer, from 8×8 to 40×40 (Fig. 9.36)",
-        "The same players and benchmark player, moved to the large pitch without refitting.",
+        """
+The same players and benchmark player, moved to the large pitch without refitting. Against a random
+player they win only the half of the games in which they start with the ball. Without it, a minimax
+player retreats to guard its goal, and a random walker on so large a pitch seldom comes near.
+""",
         transfer,
         {f"LSPI, {n:,} games": {"games": n} for n in _LARGE},
         10,

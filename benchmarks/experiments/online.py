@@ -33,8 +33,7 @@ sample count. Here that is minus the share of episodes that fall.
     ),
     "LSPI/SysAdmin-v0": (
         ["PPO", "A2C"],
-        "Ten machines, which SB3 controls as one agent. Random play returns about 150. By time, "
-        "our two low points are the fits on 200 and 400 samples, which are as slow as the largest.",
+        "Ten machines, which SB3 controls as one agent. Random play returns about 150.",
     ),
     "LSPI/Soccer-v0": (
         ["DQN", "PPO", "A2C"],

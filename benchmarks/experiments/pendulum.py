@@ -57,7 +57,7 @@ the greedy policy balances.
                         "steps": about(_LSPI, "steps", 2700, ",.0f", 1),
                     }
                 ),
-                "Cause unknown: 750 of our longer episodes, about as many samples, do as well",
+                "Our episodes are longer, but 750 of them, about as many samples, do as well",
             ),
             Claim(
                 "Fig. 9.10",

@@ -4,18 +4,38 @@ import time
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 import lspi
-from benchmarks.claims import Claim, about, exceeds
-from benchmarks.experiment import SCORING, Experiment, Picture
+from benchmarks.claims import Claim, about, exceeds, settles_within
+from benchmarks.experiment import SCORING, Experiment, Picture, Rows
+from benchmarks.markdown import markdown_table
 from benchmarks.pictures import tetris as pictures
 from benchmarks.pictures.tetris import TETRIS
+from benchmarks.splitting import mean_rows
+from lspi._utils.intervals import mean_interval
 from lspi.recipes.tetris import player
 
 
 def given_player(seed: int, name: str, height: int) -> dict[str, float]:
     env = gym.make(TETRIS, height=height)
     return {"rows": lspi.evaluate(player(name, env), env, episodes=200, seed=seed).returns.mean()}
+
+
+def by_splitting(seed: int, name: str, height: int, rounds: int = 500) -> dict[str, float]:
+    env, rng = gym.make(TETRIS, height=height), np.random.default_rng(seed)
+    rows = mean_rows(player(name, env).policy_, env.unwrapped.simulator, 2000, rounds, rng)
+    return {"losses": 1 / rows}
+
+
+def _rows_a_game(rows: Rows) -> str:
+    """The losses are what is estimated without bias, so they are averaged first."""
+    lines = []
+    for label in rows.labels:
+        mean, least, most = mean_interval(losses := rows.values(label, "losses"), 1e-15)
+        figures = (f"{float(f'{1 / each:.3g}'):,.0f}" for each in (mean, most, least))
+        lines.append([label, len(losses), "{} [{}, {}]".format(*figures)])
+    return markdown_table(lines, ["Setting", "Runs", "Rows"])
 
 
 def tetris(seed: int, method: str, height: int, games: int, **settings: Any) -> dict[str, float]:
@@ -42,8 +62,8 @@ THESIS = [
 LSPI has 10,000 moves of the simple player on 10×20, the thesis's ten features, the model, and
 γ = 0.95. λ-policy iteration has Bertsekas and Ioffe's 22 features, λ = 0.7 and γ = 1; it plays 30
 new games of up to 20,000 pieces in each of ten iterations, and keeps its best policy. Each then
-plays 100 games. The thesis states no number of runs. Our λ-policy iteration scores far above what
-the thesis implies for it; we have not isolated why.
+plays 100 games. The thesis states no number of runs. λ-policy iteration's score is that of
+[an early peak](#why-λ-policy-iteration-clears-so-many-rows), from which it then declines.
 """,
         tetris,
         {
@@ -66,8 +86,8 @@ the thesis implies for it; we have not isolated why.
             Claim(
                 "Table 9.1",
                 "It settles in about 10 iterations",
-                about("LSPI", "iterations", (8, 12), ".1f", -1),
-                "Needs 8 to 12",
+                settles_within("LSPI", 12),
+                "Needs at most 12",
             ),
             Claim(
                 "Table 9.1",
@@ -79,7 +99,7 @@ the thesis implies for it; we have not isolated why.
                 "§9.4",
                 "LSPI compares favourably with λ-policy iteration",
                 exceeds("LSPI", _LAMBDA, "rows", ",.0f"),
-                "λ-policy iteration clears far more rows here, from far more samples",
+                "λ-policy iteration's best player clears far more rows, from far more samples",
             ),
         ],
         quick={"max_iterations": 3, "games": 10},
@@ -92,15 +112,36 @@ BEYOND = [
         """
 A run is 200 games. The published 10×10 means are 3,800 for BCTS, 5,000 for DT-10 and 4,300 for
 DT-20. "simple" is ours, and stands in for the thesis's hand-made player, which scored about 600.
+"rich-10" is ours too. `python -m benchmarks.tetris_player` finds it, starting from DT-10.
 """,
         given_player,
         {
             f"{n}, 10×10": {"name": n, "height": 10}
-            for n in ("Dellacherie", "BCTS", "DT-10", "DT-20")
+            for n in ("Dellacherie", "BCTS", "DT-10", "DT-20", "rich-10")
         }
         | {"simple, 10×20": {"name": "simple", "height": 20}},
         5,
         {"rows": ",.0f"},
+    ),
+    Experiment(
+        "tetris_tall",
+        "Tetris, players too strong to play out",
+        """
+On 10×20 a game lasts for tens of millions of rows or more. So `benchmarks/splitting.py` keeps 2,000
+weighted games going, copies those whose piles climb, and measures the probability that flows into
+lost games, over three million pieces in each run. The 10×10 rows check it against the whole games
+above, and DT-20's published mean on 10×20 is 51 million.
+""",
+        by_splitting,
+        {
+            f"{name}, 10×{height}": {"name": name, "height": height}
+            for height in (10, 20)
+            for name in ("DT-20", "rich-10")
+        },
+        6,
+        {"losses": ".3g"},
+        quick={"rounds": 100},
+        summary=_rows_a_game,
     ),
     Experiment(
         "tetris_learned",

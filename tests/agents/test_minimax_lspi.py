@@ -80,6 +80,8 @@ def test_a_player_moves_to_another_pitch(tmp_path):
     # It scores in the half of the games where it starts with the ball. In the rest it guards its
     # goal, and a random walker on so large a pitch seldom comes near.
     assert score.wins.mean() > 0.4 and score.losses.mean() < 0.05
+    with_ball = {"options": {"state": [20, 0, 20, 39, 1]}, "opponent": "uniform", "side": "min"}
+    assert lspi.evaluate(striker, large, episodes=30, seed=0, **with_ball).wins.mean() > 0.9
     observations, _ = large.reset(seed=0)
     with pytest.raises(ValueError, match="transfer"):
         striker.player().act(observations)
