@@ -104,10 +104,7 @@ def _data(command: ArgumentParser, metavar: str, text: str) -> None:
         "--action-bounds", type=float, nargs="+", metavar="LIMIT",
         help="the least and the most of each continuous action column",
     )  # fmt: skip
-    columns.add_argument(
-        "--agents", action=argparse.BooleanOptionalAction,
-        help="whether each action column is another agent's",
-    )  # fmt: skip
+    _switch(columns, "--agents", "whether each action column is another agent's")
     columns.add_argument("--max-gap", type=float, help="between two steps; for times, in seconds")
     columns.add_argument(
         "--skip-incomplete",
@@ -119,6 +116,11 @@ def _data(command: ArgumentParser, metavar: str, text: str) -> None:
         "--done-means", choices=["terminated", "truncated"], help="a lone done column"
     )
     _text_table(command)
+
+
+def _switch(command: Any, flag: str, text: str) -> None:
+    """It is None unless the flag, or its --no- form, is given."""
+    command.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
 
 
 def _explaining(command: ArgumentParser) -> None:
@@ -188,22 +190,21 @@ def build_parser() -> ArgumentParser:
 
     _agent(export := add("export", "write an agent as an ONNX file"))
     _output(export)
-    export.add_argument(
-        "--masks", action=argparse.BooleanOptionalAction,
-        help="whether it takes action_masks; default: if its log had masks",
-    )  # fmt: skip
-    export.add_argument(
-        "--deterministic", action=argparse.BooleanOptionalAction,
-        help="whether an agent that draws takes its likeliest action instead; default: it does",
-    )  # fmt: skip
+    _switch(export, "--masks", "whether it takes action_masks; default: if its log had masks")
+    _switch(
+        export,
+        "--deterministic",
+        "whether an agent that draws takes its likeliest action instead; default: it does",
+    )
 
     _agent(predict := add("predict", "give an agent's action for each row"))
     predict.add_argument("states", metavar="TABLE", type=Path, help="a row for each observation")
     _output(predict, "a table to write; default: print")
-    predict.add_argument(
-        "--supported", action=argparse.BooleanOptionalAction,
-        help="add a column for whether the log had anything like the row; default: if any is false",
-    )  # fmt: skip
+    _switch(
+        predict,
+        "--supported",
+        "add a column for whether the log had anything like the row; default: if any is false",
+    )
     _text_table(predict)
 
     _data(add("inspect", "summarise a dataset or an agent"), "FILE", "a dataset, table or agent")

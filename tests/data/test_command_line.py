@@ -130,6 +130,9 @@ def test_an_agent_is_explained_reported_and_exported_with_the_flags_of_its_fit(r
     states = pd.DataFrame({"Condition": ["new", "worn", "failing"], "Line": "North"})
     session = opened("m.onnx")
     assert session.run(["action"], feed(session, states))[0].tolist() == BEST
+    newer = pd.read_csv("machines.csv").query("Line != 'North' and Condition != 'failing'")
+    newer.to_csv("newer.csv", index=False)
+    assert run("report m.lspi newer.csv -o m.html --json")["assessment"] != verdict
     before = Path("machines.csv").read_bytes()
     for command in ("report", "explain"):
         run(f"{command} m.lspi machines.csv -o machines.csv", status=2)
