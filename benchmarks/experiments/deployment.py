@@ -203,6 +203,10 @@ the mean gains, with a bootstrap interval. The plain tree is scikit-learn's, wit
 to the agent's actions in the log. The guard is asked about 10,000 fresh rows from the logger, and
 about the same rows with one column moved by 20 times its logged range. Seconds are processor time.
 Each log has 10 runs.
+
+In one stock run the rules did worse than the logger, yet their verdict was "better": the learned
+model overrated large orders, the agent's too. In three maintenance runs the agent was the logger's
+clone, which gains next to nothing. The plain tree wins there since it drops the random moves.
 """,
         explained,
         {
