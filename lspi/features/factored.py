@@ -1,7 +1,7 @@
 """Bases for teams: Q is a sum of terms that each depend on a few agents' actions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, IntArray, integers
 from lspi._utils.docstrings import documented_like
+from lspi.data.columns import REQUIRED
 from lspi.data.dataset import Dataset
 from lspi.features.basis import Basis
 from lspi.features.grid import Grid
@@ -30,13 +31,19 @@ class Factor:
         A function, a basis or a transformer.
     columns
         The part of the flattened observation that the features see. By default all.
+    shared
+        A name. Factors with the same one have the same weights, so alike agents learn from each
+        other's samples. Their agents and columns must come in matching order.
     """
 
     agents: Any
     features: Any
     columns: Any = None
+    shared: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.shared, str | None):
+            raise TypeError(f"shared is a name for the alike factors, not {self.shared!r}")
         self.agents = (
             [self.agents] if isinstance(self.agents, str | int | np.integer) else list(self.agents)
         )
@@ -91,9 +98,15 @@ class Factored(Basis):
     @documented_like(Basis.fit)
     def fit(self, dataset: Dataset) -> Self:
         def fitted(factor: Factor) -> Factor:
-            seen = dataset if factor.columns is None else dataset.observing(factor.columns)
-            return replace(factor, features=factor.features.fit(seen))
+            if factor.shared is None:
+                return replace(factor, features=factor.features.fit(_seen(dataset, [factor])))
+            # Shared weights must mean the same to all, so one basis is fitted to all that they see.
+            alike = [f for f in self.factors if _are_twins(f, factor)]
+            if alike[0] not in pooled:
+                pooled[alike[0]] = factor.features.fit(_seen(dataset, alike))
+            return replace(factor, features=pooled[alike[0]])
 
+        pooled: dict[Factor, Basis] = {}
         return type(self)([fitted(factor) for factor in self.factors])
 
     @cached_property
@@ -139,14 +152,40 @@ def _owners(*runs: tuple[int, int, int]) -> tuple[IntArray, IntArray]:
     return np.arange(counts.sum()).repeat(slots.repeat(counts)), widths.repeat(counts)
 
 
+def _seen(dataset: Dataset, factors: list[Factor]) -> Dataset:
+    if factors[0].columns is None:
+        return dataset
+    parts = [dataset.observing(factor.columns) for factor in factors]
+    if len(parts) == 1:
+        return parts[0]
+    columns = [np.concatenate([getattr(part, name) for part in parts]) for name in REQUIRED]
+    return Dataset(*columns, action_space=dataset.action_space, copy=False)
+
+
+def _same_setting(one: Any, other: Any) -> bool:
+    if hasattr(one, "get_params") and type(one) is type(other):
+        return repr(one.get_params()) == repr(other.get_params())
+    return one is other or np.array_equal(one, other)
+
+
+def _same_basis(one: Any, other: Any) -> bool:
+    """By value, since each factor may have a copy of its own."""
+    return one is other or (
+        type(one) is type(other)
+        and is_dataclass(one)
+        and all(_same_setting(getattr(one, f.name), getattr(other, f.name)) for f in fields(one))
+    )
+
+
+def _are_twins(one: Factor, other: Factor) -> bool:
+    match = (one.shared, np.shape(one.columns)) == (other.shared, np.shape(other.columns))
+    return match and _same_basis(one.features, other.features)
+
+
 def _alike(basis: Any, columns: list[Any], factor: Factor) -> bool:
-    """By value, since a loaded agent has a copy of the basis in each factor."""
     return (
-        type(basis) is type(factor.features) in (Tabular, Bins, Polynomial, Grid)
+        type(basis) in (Tabular, Bins, Polynomial, Grid)
         and factor.columns is not None
         and np.shape(columns[0]) == factor.columns.shape
-        and all(
-            np.array_equal(getattr(basis, f.name), getattr(factor.features, f.name))
-            for f in fields(basis)
-        )
+        and _same_basis(basis, factor.features)
     )

@@ -46,6 +46,8 @@ def distributed_rule(
             "each factor is a node that acts alone, so every agent must be in exactly one, and "
             "each needs an agent: for overlapping factors use TeamQLearning"
         )
+    if layout.ties is not None:
+        raise ValueError("each node learns alone, so none can share weights: use TeamQLearning")
     if data.local_rewards is None:
         own = data.rewards[:, None].repeat(len(nodes), axis=1)
     else:

@@ -3,7 +3,7 @@
 SciPy would store those ones, which triples the memory of a large team's indicators.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -143,3 +143,25 @@ def outer_sum(
                     scaled if right_values is None else scaled * right_values[to]
                 )
     return result
+
+
+@kernel
+def _merge(rows: Any, ties: IntArray, size: int, columns: Array, values: FloatArray) -> IntArray:
+    starts, places, count = np.zeros_like(rows.starts), np.full(size, -1), 0
+    for i in range(len(starts) - 1):
+        for at in range(rows.starts[i], rows.starts[i + 1]):
+            column = ties[rows.columns[at]]
+            if places[column] < starts[i]:
+                places[column], columns[count], values[count] = count, column, 0.0
+                count += 1
+            values[places[column]] += rows.values[at]
+        starts[i + 1] = count
+    return starts
+
+
+def merged(rows: Rows, ties: IntArray, size: int) -> Rows:
+    """The rows with column j moved to `ties[j]`, and the entries that meet there added up."""
+    columns, values = np.empty_like(rows.columns), np.empty(len(rows.columns))
+    filled = rows._replace(values=np.ones(len(values))) if rows.values is None else rows
+    starts = _merge(filled, ties, size, columns, values)
+    return Rows(starts, columns[: starts[-1]].copy(), values[: starts[-1]].copy())

@@ -27,6 +27,26 @@ UNFACTORED_ACTIONS = 256
 """The most joint actions that one ordinary basis may give weights to."""
 
 
+def _ties(basis: Factored, widths: list[int], cells: list[int]) -> IntArray | None:
+    if all(factor.shared is None for factor in basis.factors):
+        return None
+    groups: dict[Any, tuple[int, int]] = {}
+    parts, size = [], 0
+    for factor, width, count in zip(basis.factors, widths, cells, strict=False):
+        own = None if factor.shared is None else factor.features.ties(count)
+        own = np.arange(width * count) if own is None else own.reshape(width * count)
+        name = factor if factor.shared is None else factor.shared
+        first, needed = groups.setdefault(name, (size, int(own.max()) + 1))
+        if needed != own.max() + 1:
+            raise ValueError(
+                f"the factors that share {name!r} are not alike: one needs {needed:,} weights, and "
+                f"that of {factor.agents} needs {own.max() + 1:,}. Give each kind its own name"
+            )
+        parts.append(first + own)
+        size = max(size, first + needed)
+    return np.concatenate(parts)
+
+
 class FactoredLayout(Layout):
     def __init__(self, basis: Factored, schema: Schema, example: Slots) -> None:
         self.basis, self.schema, names = basis, schema, schema.roles.agents
@@ -46,6 +66,9 @@ class FactoredLayout(Layout):
         self.size = int(self.shapes.weight_starts[-1])
         if self.size > MAX_SPARSE_FEATURES:
             raise ValueError(f"{self.size:,} weights are over the limit of {MAX_SPARSE_FEATURES:,}")
+        self.ties = _ties(basis, self._widths, cells)
+        """If factors share weights: for each place in their blocks, the number of its weight."""
+        self.size = self.size if self.ties is None else int(self.ties.max()) + 1
         self.cell_factors = np.repeat(np.arange(len(scopes)), cells)
         self._strides = sparse.csr_array(
             (
@@ -129,17 +152,25 @@ class FactoredLayout(Layout):
             cells = self.shapes.table_starts[factor + 1] - self.shapes.table_starts[factor]
             blocks.append(np.tile(np.zeros(width) if block is None else block, cells))
             sharing += block is not None
-        return np.concatenate(blocks) / sharing if sharing else None
+        if not sharing:
+            return None
+        weights, ones = np.zeros(self.size), np.concatenate(blocks) / sharing
+        weights[slice(None) if self.ties is None else self.ties] = ones
+        return weights if np.array_equal(self._by_block(weights), ones) else None
+
+    def _by_block(self, weights: Array) -> Array:
+        return weights if self.ties is None else weights[self.ties]
 
     def varies_by_cell(self, marks: BoolArray) -> bool:
         """Whether the marks on the weights differ between two cells of any one table."""
+        marks = self._by_block(marks)
         parts = zip(np.split(marks, self.shapes.weight_starts[1:-1]), self._widths, strict=False)
         return any((part.reshape(-1, width) != part[:width]).any() for part, width in parts)
 
     def values(self, features: Slots, weights: FloatArray) -> FloatArray:
         """(n, cells): each factor's part of Q, for each joint action of its agents."""
         return sparse_rows.factor_tables(
-            self.shapes, features.factors, features.active, features.values, weights
+            self.shapes, features.factors, features.active, features.values, self._by_block(weights)
         )
 
     def rows(self, features: Slots, probabilities: FloatArray) -> Rows:
@@ -147,7 +178,7 @@ class FactoredLayout(Layout):
         per_factor = np.add.reduceat(used, self.shapes.table_starts[:-1])
         room = int(per_factor[features.factors].sum()) + 1
         all_ones = features.values is None and used.sum() == np.count_nonzero(probabilities == 1)
-        columns = np.empty(room, np.uint16 if self.size <= 2**16 else np.uint32)
+        columns = np.empty(room, np.uint16 if self.shapes.weight_starts[-1] <= 2**16 else np.uint32)
         amounts = None if all_ones else np.empty(room)
         starts = sparse_rows.expand(
             self.shapes,
@@ -158,9 +189,10 @@ class FactoredLayout(Layout):
             columns,
             amounts,
         )
-        return Rows(
-            starts, columns[: starts[-1]], None if amounts is None else amounts[: starts[-1]]
-        )
+        columns, amounts = columns[: starts[-1]], None if amounts is None else amounts[: starts[-1]]
+        if self.ties is None:
+            return Rows(starts, columns, amounts)
+        return sparse_rows.merged(Rows(starts, columns, amounts), self.ties, self.size)
 
     def expanded(self, features: Slots, choice: Array) -> Matrix:
         starts, columns, values = self.rows(features, choice)
@@ -175,7 +207,7 @@ class FactoredLayout(Layout):
         columns = (features.active + (np.cumsum(widths) - widths)[features.factors])[used]
         values = np.ones(len(columns)) if features.values is None else features.values[used]
         starts = np.append(0, np.cumsum(used.sum(axis=1)))
-        blocks = np.split(np.arange(self.size), weight_starts[1:-1])
+        blocks = np.split(self._by_block(np.arange(self.size)), weight_starts[1:-1])
         places = [b.reshape(-1, w).T.ravel() for b, w in zip(blocks, widths, strict=True) if w]
         wiring = Wiring.of(
             table_starts[:-1].repeat(widths),

@@ -97,6 +97,8 @@ class ApproximateLP(LinearAgent):
         if not isinstance(given, Factored):
             given = Factored([Factor([], given)])
         factors = given.factors or [Factor([], Tabular(), part.columns) for part in network.parts]
+        if any(factor.shared is not None for factor in factors):
+            raise ValueError("ApproximateLP gives each factor its own weights: leave shared out")
         terms = []
         for factor in factors:
             columns = [
