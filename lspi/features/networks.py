@@ -10,6 +10,7 @@ from lspi._utils.arrays import Array, FloatArray
 from lspi._utils.checks import check_choice
 from lspi.envs.power_grid import LEVELS, PowerGrid
 from lspi.features.basis import Basis, as_points
+from lspi.features.buffers import shared_flow_factors
 from lspi.features.factored import Factor
 from lspi.features.indicators import Bins, Tabular
 from lspi.features.smooth import Polynomial
@@ -133,12 +134,16 @@ def team_flow_basis(env: Any, kind: str = "BFL") -> list[Factor]:
     kind
         "BFL" has a factor for each link, and "BFR" one for each router with all its servers. Both
         are quadratic in those servers' loads. "grouped" is ours: a factor for each server with all
-        the routers that feed it, in that buffer's distance from the mean.
+        the routers that feed it, in that buffer's distance from the mean. "shared" is ours
+        too: all routers share their weights, as do all servers, and all pairs that can meet at a
+        buffer.
     """
     network = env.unwrapped.simulator
     routers, servers = network.maximisers, network.agents[len(network.wiring) :]
     wiring = list(zip(routers, network.wiring, strict=True))
-    if check_choice("kind", kind, ["BFL", "BFR", "grouped"]) == "grouped":
+    if check_choice("kind", kind, ["BFL", "BFR", "grouped", "shared"]) == "shared":
+        return shared_flow_factors(wiring, servers, network.capacity)
+    if kind == "grouped":
         return [
             Factor([*(router for router, links in wiring if j in links), server], Imbalance(j))
             for j, server in enumerate(servers)

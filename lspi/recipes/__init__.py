@@ -31,7 +31,10 @@ RECIPES: dict[str, dict[str, Maker]] = {
     "LSPI/FlowControl-v0": {"lspi": games.flow_control} | baselines.FLOW_CONTROL,
     "LSPI/SysAdmin-v0": {"lspi": teams.sysadmin} | baselines.SYSADMIN,
     "LSPI/PowerGrid-v0": {"lspi": teams.power_grid} | baselines.POWER_GRID,
-    "LSPI/TeamFlowControl-v0": {"lspi": teams.team_flow_control},
+    "LSPI/TeamFlowControl-v0": {
+        "lspi": teams.team_flow_control,
+        "shared": teams.shared_flow_control,
+    },
 }
 
 

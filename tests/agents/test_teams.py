@@ -227,3 +227,42 @@ def test_a_team_is_one_gymnasium_env():
     check_env(env)
     model = PPO("MlpPolicy", env, n_steps=64, seed=0).learn(64)
     assert (lspi.evaluate(model, env, episodes=2, seed=0).lengths == 200).all()
+
+
+def test_shared_weights_are_those_of_the_summed_features(tmp_path):
+    data = lspi.recipe(SYSADMIN, n_machines=3).collect(30, seed=0)
+    # The first machine is never dead here, yet its table must match the others'.
+    data = data[(data.observations[:, 0] < 2) & (data.next_observations[:, 0] < 2)]
+    factors = [Factor(i, Tabular(), [2 * i, 2 * i + 1], shared="machine") for i in range(3)]
+    team = TeamLSPI(factors).fit(data)
+    table, joint = team.features_.factors[0].features, np.array([*np.ndindex(2, 2, 2)])
+    assert team.weights_.size == 2 * len(table.cells)
+
+    def summed(states):
+        own = table(states.reshape(-1, 2)).toarray().reshape(len(states), 3, -1)
+        return np.einsum("nmk,jma->njak", own, np.eye(2)[joint]).reshape(len(states), 8, -1)
+
+    flat = lspi.Dataset(
+        data.observations, data.actions @ [4, 2, 1], data.rewards, data.next_observations,
+        data.terminated,
+    )  # fmt: skip
+    truth = lspi.agents.LSPI(StateActionFeatures(summed), gamma=0.95).fit(flat)
+    team.save(tmp_path / "team.lspi")
+    found = lspi.load(tmp_path / "team.lspi").q_values(data.observations).reshape(-1, 8)
+    assert found == approx(truth.q_values(data.observations))
+    learner = lspi.agents.TeamQLearning(factors, seed=0).fit(data)
+    assert learner.weights_.size == team.weights_.size and learner.weights_.any()
+    with pytest.raises(ValueError, match="not alike"):
+        TeamLSPI([*factors, Factor([0, 1], Tabular(), [0, 1], shared="machine")]).fit(data)
+    for kind in (lspi.agents.DistributedValue, lspi.agents.ApproximateLP):
+        with pytest.raises(ValueError, match="share"):
+            kind(factors).fit(data)
+
+
+def test_routers_that_share_weights_are_hard_to_exploit(tmp_path):
+    recipe = lspi.recipe("LSPI/TeamFlowControl-v0", "shared", wiring=[[0, 1], [1, 2]], capacity=3)
+    data = recipe.collect(steps=20_001, seed=0)
+    recipe.agent(gamma=0.9).fit(data).save(tmp_path / "team.lspi")
+    best = lspi.solve(recipe.make_env(), gamma=0.9)
+    loss = lspi.exploitability(lspi.load(tmp_path / "team.lspi"), best)
+    assert len(data) == 20_001 and loss < lspi.exploitability("uniform", best) / 5
