@@ -190,7 +190,7 @@ def fit(
 
     For one agent it is a `Portfolio`: a policy that is likely to improve on whatever made the log,
     or else that logger's clone, with the verdict in `assessment_`. A team or a game gets the LSPI
-    that suits it, on default features.
+    that suits it, with features chosen from the data.
 
     Parameters
     ----------

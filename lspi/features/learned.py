@@ -39,7 +39,9 @@ def _encode(
 
 
 def are_nested(one: tuple[float, float], other: tuple[float, float]) -> bool:
-    return (one[0] - other[0]) * (one[1] - other[1]) <= 0
+    """But for one value, since -1 often stands for something that is absent."""
+    overlap = min(one[1], other[1]) - max(one[0], other[0])
+    return overlap >= max(min(one[1] - one[0], other[1] - other[0]) - 1, 2)
 
 
 @saved_type

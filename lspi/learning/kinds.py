@@ -13,12 +13,15 @@ from lspi.policies.selectors import Greedy, Minimax, Selector
 from lspi.policies.team_selectors import TeamGreedy, TeamMinimax
 
 USUAL_GAMMA = 0.99
-"""For a game or a team whose env states none."""
+"""For a game, or the exact plan of a team, whose env states none."""
+TEAM_GAMMA = 0.9
+"""For learning a team. Its errors all push the values up, and add up over the horizon."""
 
 
 def usual_discount(schema: Schema, gamma: float | None) -> float:
     is_open = gamma is None and schema.metadata.get("gamma") is None
-    return USUAL_GAMMA if is_open else schema.discount(gamma)
+    usual = USUAL_GAMMA if schema.is_game else TEAM_GAMMA
+    return usual if is_open else schema.discount(gamma)
 
 
 def suitable_agent(schema: Schema) -> str:

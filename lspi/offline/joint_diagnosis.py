@@ -60,6 +60,7 @@ class JointDiagnosis:
     def _signal(self, data: Dataset) -> Iterator[str]:
         usual = np.partition(data.rewards, middle := len(data) // 2)[middle]
         unusual, paid = np.count_nonzero(data.rewards != usual), data.agent_rewards
+        few = _FEW_REWARDS * min(len(self._schema.roles.agents), 4)
         if not unusual and paid is not None and np.ptp(paid, axis=0).any():
             yield (
                 "The agents' rewards cancel, so as one team they have nothing to gain. If they are "
@@ -70,7 +71,7 @@ class JointDiagnosis:
                 f"Every reward is {usual + 0:g} and nothing in the data tells good from bad. "
                 "Collect episodes that reach a reward, say from other starts."
             )
-        elif 0 < unusual < min(_FEW_REWARDS, _RARE_SHARE * len(data)):
+        elif 0 < unusual < min(few, _RARE_SHARE * len(data)):
             yield (
                 f"Only {unusual} of {len(data):,} rewards differ from {usual + 0:g}: they are too "
                 "rare to learn from, and the policy may be no better than a random one. Collect "

@@ -15,6 +15,7 @@ from lspi.features.factored import Factor, Factored
 from lspi.learning.completion import MOST_CELLS, completed
 from lspi.learning.counts import Counts
 from lspi.learning.designs import designs, whole_view
+from lspi.learning.kinds import TEAM_GAMMA
 from lspi.learning.network_q import SHORTEST_GAMMA, Design, NetworkLearner
 from lspi.learning.report import Iteration, Report
 from lspi.learning.terms import Terms
@@ -129,7 +130,7 @@ class JointSearch:
     def _settled(self, basis: Basis, data: Dataset, iterations: int) -> tuple[Any, Report, float]:
         """Small tables mistake some states for others, and far ahead such errors feed each other.
 
-        So the horizon is cut to a third for as long as the values swing, or are impossible.
+        So the horizon is cut for as long as the values swing, or are impossible.
         """
         gamma, tally = self._gamma, Tally.of(data, self._schema)
         while True:
@@ -141,7 +142,7 @@ class JointSearch:
             is_possible = np.mean((values < low - slack) | (values > high + slack)) < 0.01
             if gamma <= SHORTEST_GAMMA or (is_possible and report.history[-1].change < _UNSETTLED):
                 return policy, report, gamma
-            gamma = max(1 - 3 * max(1 - gamma, 0.01), SHORTEST_GAMMA)
+            gamma = TEAM_GAMMA if gamma > TEAM_GAMMA else SHORTEST_GAMMA
 
     def _sample(self, cells: int) -> Dataset:
         data = self._data
@@ -157,7 +158,7 @@ class JointSearch:
         terms.grow(targets := sample.rewards)
         for _ in range(_STAGES):
             # A short horizon shows the structure as well as a long one, and is steadier.
-            gamma = min(self._gamma, 0.9)
+            gamma = min(self._gamma, TEAM_GAMMA)
             policy, _ = self._least_squares(terms.basis(), sample, gamma, _STAGE_ITERATIONS)
             self._advance(1)
             if not terms.grow(targets := self._targets(policy, sample, gamma)):

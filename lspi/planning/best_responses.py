@@ -95,7 +95,8 @@ class BestResponses:
                 "this env has no exact model, and no opposed sides for a best response to be "
                 "learned between: pass maximisers, or score the team with lspi.evaluate"
             )
-        self._roles, self._gamma = probe.schema.opposed().roles, usual_discount(probe.schema, gamma)
+        schema = probe.schema.opposed()
+        self._roles, self._gamma = schema.roles, usual_discount(schema, gamma)
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**31))
