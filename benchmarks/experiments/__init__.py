@@ -10,6 +10,7 @@ from benchmarks.experiments import (
     improvement,
     logs,
     online,
+    others,
     own_data,
     pendulum,
     rollouts,
@@ -26,10 +27,15 @@ PARTS = {
     "Logs made by controllers": [*improvement.EXPERIMENTS, *logs.EXPERIMENTS],
     "Continuous and ordered actions": amounts.EXPERIMENTS,
     "From an agent to production": deployment.EXPERIMENTS,
+    "Games and teams with no features": others.EXPERIMENTS,
     "Beyond the thesis": [
         *own_data.EXPERIMENTS,
         *rollouts.EXPERIMENTS,
-        *(experiment for domain in (bicycle, tetris, teams, games) for experiment in domain.BEYOND),
+        *(
+            experiment
+            for domain in (bicycle, tetris, teams, games, team_flow)
+            for experiment in domain.BEYOND
+        ),
     ],
     "Why some results differ": causes.EXPERIMENTS,
 }

@@ -1,5 +1,6 @@
 """Team flow control (thesis §9.9)."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import lspi
 from benchmarks.claims import Claim, Judge, Verdict, about, each, meets, positive
 from benchmarks.experiment import SCORING, Experiment, Rows
 from lspi._utils.intervals import Estimate
+from lspi.envs.team_flow_control import WIRING
 from lspi.features import team_flow_basis
 
 FLOW = "LSPI/TeamFlowControl-v0"
@@ -98,6 +100,94 @@ teams. "grouped" is our basis, which joins the routers that feed a server. The t
             ),
         ],
         quick={"episodes": 30, "games": 10},
+        quick_runs=1,
+    ),
+]
+
+
+SERVER_RULES = {
+    "fast below the median": lspi.Batched(lambda b: 1 * (b < np.median(b, axis=1, keepdims=True))),
+    "five fast": lspi.Batched(lambda b: np.tile(1 * (np.arange(10) < 5), (len(b), 1))),
+}
+SMALL = {"wiring": [[0, 1], [1, 2], [2, 0]], "capacity": 4, "spread": 1}
+
+
+def shortest_queue(seed: int) -> Any:
+    """It breaks ties at random, which scores better than taking the first."""
+    rng = np.random.default_rng(seed)
+    return lspi.Batched(
+        lambda b: np.column_stack(
+            [(b[:, own] + rng.random((len(b), len(own))) / 2).argmin(axis=1) for own in WIRING]
+        )
+    )
+
+
+@cache
+def _thesis_teams(episodes: int) -> dict[str, Any]:
+    recipe = lspi.recipe(FLOW)
+    data, env = recipe.collect(episodes, 0), recipe.make_env()
+    return {kind: recipe.agent(features=team_flow_basis(env, kind)).fit(data) for kind in TEAMS[1:]}
+
+
+def shared(seed: int, episodes: int, games: int) -> dict[str, dict[str, float]]:
+    ours = lspi.recipe(FLOW, "shared")
+    team = ours.agent().fit(ours.collect(10 * episodes, seed))
+    servers = {"random": "uniform", "shared": team} | _thesis_teams(episodes) | SERVER_RULES
+    found = {}
+    for start in _STARTS:
+        env, options = ours.make_env(start=start), {"episodes": games, "seed": seed + SCORING}
+        for name, routers in {"shared": team, "shortest-queue": shortest_queue(seed)}.items():
+            match = partial(lspi.evaluate, routers, env, **options)
+            scores = {k: match(opponent=s).discounted_returns.mean() for k, s in servers.items()}
+            found[_label(start, name)] = scores | {"worst": min(scores.values())}
+    return found
+
+
+@cache
+def _small_plan() -> Any:
+    return lspi.solve(lspi.recipe(FLOW, **SMALL).make_env(), tol=1e-8)
+
+
+def small(seed: int, team: str, episodes: int) -> dict[str, float]:
+    recipe, agent = lspi.recipe(FLOW, "shared", **SMALL), "uniform"
+    if team != "uniform":
+        data = recipe.collect(episodes, seed)
+        agent = recipe.agent().fit(data) if team == "shared" else lspi.fit(data, seed=seed)
+    return {
+        name: lspi.exploitability(agent, _small_plan(), side=side)
+        for side, name in (("max", "routers"), ("min", "servers"))
+    }
+
+
+BEYOND = [
+    Experiment(
+        "shared_flow",
+        "Team flow control with shared weights",
+        """
+The recipe `"shared"` learns from 100,000 random samples. Its routers, and routers that take their
+shortest queue, play 100 games of 100 steps against each team of servers. A cell is the routers'
+discounted score, and "worst" is their lowest in each run. The BFL, BFR and grouped servers are
+those of the thesis's recipe on seed 0, in every run.
+""",
+        shared,
+        {"tournament": {"episodes": 1000, "games": 100}},
+        10,
+        dict.fromkeys([*TEAMS, "shared", *SERVER_RULES, "worst"], ".1f"),
+        quick={"episodes": 30, "games": 5},
+        quick_runs=1,
+    ),
+    Experiment(
+        "small_flow",
+        "Team flow control, small enough to solve",
+        """
+Three routers feed three servers in a ring, with buffers of 4 and a spread of 1. A cell is that
+team's exact exploitability. Both learners have the 100,000 samples of the recipe `"shared"`.
+""",
+        small,
+        {team: {"team": team, "episodes": 10_000} for team in ("uniform", "shared", "no features")},
+        10,
+        {"routers": ".1f", "servers": ".1f"},
+        quick={"episodes": 100},
         quick_runs=1,
     ),
 ]
