@@ -67,7 +67,7 @@ def _layer(parameters: Array, sizes: IntArray, number: int) -> Any:
 
 
 @vectorised
-def _apply(inputs: Array, parameters: Array, sizes: IntArray, number: int, out: Array) -> None:
+def apply_layer(inputs: Array, parameters: Array, sizes: IntArray, number: int, out: Array) -> None:
     """Hidden units are rectifiers whose corner is rounded, which suits smooth dynamics."""
     weights, biases = _layer(parameters, sizes, number)
     np.dot(inputs, weights, out)
@@ -90,12 +90,12 @@ def _forward(parameters: Array, sizes: IntArray, inputs: Array, layers: int) -> 
     first, second = np.empty((rows, sizes[1]), _F), np.empty((rows, sizes[2]), _F)
     for start in range(0, len(inputs), _BLOCK):
         block, own = inputs[start : start + _BLOCK], out[start : start + _BLOCK]
-        _apply(block, parameters, sizes, 0, first[: len(block)])
-        _apply(
+        apply_layer(block, parameters, sizes, 0, first[: len(block)])
+        apply_layer(
             first[: len(block)], parameters, sizes, 1, own if layers == 2 else second[: len(own)]
         )
         if layers == 3:
-            _apply(second[: len(own)], parameters, sizes, 2, own)
+            apply_layer(second[: len(own)], parameters, sizes, 2, own)
     return out
 
 
@@ -187,7 +187,7 @@ def _losses(heads: FloatArray, outputs: Array, targets: Array, slopes: Array) ->
 
 
 @vectorised
-def _backward(
+def backward(
     parameters: Array,
     gradient: Array,
     sizes: IntArray,
@@ -211,7 +211,7 @@ def _backward(
 
 
 @vectorised
-def _adam(parameters: Array, gradient: Array, moments: Array, rate: float, step: int) -> None:
+def adam_step(parameters: Array, gradient: Array, moments: Array, rate: float, step: int) -> None:
     square = _F(0)
     for j in range(len(gradient)):
         square += gradient[j] * gradient[j]
@@ -251,18 +251,18 @@ def _descend(
                 x[i, j] = inputs[batches[step, i], j]
             for j in range(y.shape[1]):
                 y[i, j] = targets[batches[step, i], j]
-        _apply(x, parameters, sizes, 0, first)
-        _apply(first, parameters, sizes, 1, second)
-        _apply(second, parameters, sizes, 2, out)
+        apply_layer(x, parameters, sizes, 0, first)
+        apply_layer(first, parameters, sizes, 1, second)
+        apply_layer(second, parameters, sizes, 2, out)
         _losses(heads, out, y, by_out)
         for i in range(count):
             share = weights[batches[step, i]] / _F(count)
             for j in range(by_out.shape[1]):
                 by_out[i, j] *= share
-        _backward(parameters, gradient, sizes, 2, second, by_out, by_second)
-        _backward(parameters, gradient, sizes, 1, first, by_second, by_first)
-        _backward(parameters, gradient, sizes, 0, x, by_first, x)
-        _adam(parameters, gradient, moments, rates[step], done + step + 1)
+        backward(parameters, gradient, sizes, 2, second, by_out, by_second)
+        backward(parameters, gradient, sizes, 1, first, by_second, by_first)
+        backward(parameters, gradient, sizes, 0, x, by_first, x)
+        adam_step(parameters, gradient, moments, rates[step], done + step + 1)
         if step >= len(batches) // 2:
             mean += parameters
     return mean / _F(len(batches) - len(batches) // 2)

@@ -4,7 +4,7 @@ import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi._utils.compiled import kernel
-from lspi.solvers.network import Network, _adam, _apply, _backward
+from lspi.solvers.network import Network, adam_step, apply_layer, backward
 
 _F = np.float32
 
@@ -26,9 +26,9 @@ def _descend(
             into, source = taken[i], stored[batches[step, i]]
             for j in range(len(into)):
                 into[j] = source[j]
-        _apply(x, parameters, sizes, 0, first)
-        _apply(first, parameters, sizes, 1, second)
-        _apply(second, parameters, sizes, 2, out)
+        apply_layer(x, parameters, sizes, 0, first)
+        apply_layer(first, parameters, sizes, 1, second)
+        apply_layer(second, parameters, sizes, 2, out)
         slopes[:] = 0
         for i, row in enumerate(batches[step]):
             error = -targets[row]
@@ -36,10 +36,10 @@ def _descend(
                 error += outputs[i, pick]
             for pick in picks[row]:
                 slopes[i, pick] += error / count
-        _backward(parameters, gradient, sizes, 2, second, by_out, by_second)
-        _backward(parameters, gradient, sizes, 1, first, by_second, by_first)
-        _backward(parameters, gradient, sizes, 0, x, by_first, x)
-        _adam(parameters, gradient, moments, rate, done + step + 1)
+        backward(parameters, gradient, sizes, 2, second, by_out, by_second)
+        backward(parameters, gradient, sizes, 1, first, by_second, by_first)
+        backward(parameters, gradient, sizes, 0, x, by_first, x)
+        adam_step(parameters, gradient, moments, rate, done + step + 1)
         kept, share = _F(1 - rate * decay), _F(2 * step >= len(batches) - 1)
         for j in range(len(parameters)):
             # The tiny term keeps unused weights from becoming subnormal, which is slow.
