@@ -31,6 +31,7 @@ from lspi.values.layouts import chosen_values
 from lspi.values.support import Tally
 
 _TEAM_BUDGET, _TEAM_GAME_BUDGET = 4096, 256
+_FEW_CELLS = 2000
 _STAGES, _STAGE_ITERATIONS, _LAST_ITERATIONS = 2, 5, 20
 _STAGE_CELLS, _GAME_CELLS = 2_000_000, 400_000
 """Rows times agents, in the fits that only guide the search, and in any fit of a team game."""
@@ -69,9 +70,8 @@ class JointSearch:
     def run(self) -> Found:
         if self._selector.is_factored:
             return self._team()
-        if self._has_few_cells():
-            return self._table()
-        return self._network(whole_view(self._data, [(0, 1)]))
+        found = self._table() if self._has_few_cells() else None
+        return found or self._network(whole_view(self._data, [(0, 1)]))
 
     def _has_few_cells(self) -> bool:
         if not is_tabular(self._data):
@@ -79,9 +79,13 @@ class JointSearch:
         self._counts = Counts(self._data, self._schema)
         return len(self._counts.states) * self._task_schema.joint_count <= MOST_CELLS
 
-    def _table(self) -> Found:
+    def _table(self) -> Found | None:
+        """None if most moves were never tried, and no rules can be learned to stand in."""
         schema, gamma = self._schema, self._gamma
         model = completed(self._data, schema, self._counts, self._rng)
+        tried = len(self._counts.cells)
+        if model is None and self._counts.legal_cells().sum() > max(2 * tried, _FEW_CELLS):
+            return None
         if model is None or (gamma == 1 and not always_ends(model.tables)):
             basis = default_basis(self._data, 0)
             found = self._least_squares(basis, self._task, gamma, None)
@@ -164,9 +168,9 @@ class JointSearch:
             if not terms.grow(targets := self._targets(policy, sample, gamma)):
                 break
         is_small = schema.joint_count <= UNFACTORED_ACTIONS and self._has_few_cells()
-        if is_small and terms.falls_short(targets, Counts(sample, schema).cell_of_row):
-            found = self._table()
-            return found._replace(description=f"{found.description}. It joins all the agents")
+        falls_short = is_small and terms.falls_short(targets, Counts(sample, schema).cell_of_row)
+        if falls_short and (table := self._table()):
+            return table._replace(description=f"{table.description}. It joins all the agents")
         # Values on bins jump at their edges, which would count against any smooth function.
         design = self._better_design(terms, sample, sample.rewards if terms.uses_bins else targets)
         found = self._small_tables(terms, sample) if design is None else self._network(design)
