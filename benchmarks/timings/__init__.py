@@ -45,11 +45,13 @@ GROUPS = [
     games.two_player_games,
     teams.teams,
     teams.team_games,
+    teams.no_features,
     startup.startup,
     interrupts.interrupts,
 ]
 HEADERS = {
     "amounts": ["Job", "Fit", "One `predict`"],
+    "no_features": ["Task", "Fit"],
     "every_agent": sizes.HEADERS,
     "every_function": sizes.HEADERS,
     "command_line": ["Command", "100 rows", "100,000 rows", "1,000,000 rows"],
