@@ -178,12 +178,12 @@ each is learned on its own, and with more they share what they learn.
         "Hopper",
         """
 Hopper-v5 has 11 observed numbers and 3 actions, and needs `pip install mujoco imageio`. SB3's PPO
-trains for 300,000 steps, and then logs 50,000 rows with its own noise. IQL has the settings above,
+trains for 100,000 steps, and then logs 50,000 rows with its own noise. IQL has the settings above,
 so a longer run may do better. Each policy plays 40 episodes, and γ is 0.99. This is one log, and
 nothing was tuned on it.
 """,
         on_hopper,
-        {"Hopper": {"training": 300_000, "rows": 50_000, "steps": 10_000}},
+        {"Hopper": {"training": 100_000, "rows": 50_000, "steps": 10_000}},
         1,
         {"return": ",.0f", "discounted": ".1f", "seconds": ".0f"},
         quick={"training": 2048, "rows": 2000, "steps": 100},

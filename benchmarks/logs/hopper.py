@@ -1,4 +1,4 @@
-"""Hopper, logged by a half-trained SB3 agent. It needs MuJoCo."""
+"""Hopper, logged by a briefly trained SB3 agent. It needs MuJoCo."""
 
 import gymnasium as gym
 import numpy as np

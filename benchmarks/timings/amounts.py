@@ -31,7 +31,7 @@ def amounts() -> Iterator[list[str]]:
     """
     fit = partial(lspi.fit, gamma=0.95, seed=0)
     fit(TASKS["Thermostat"].log(1, 0.2, 200))
-    for rows in (500, 20_000, 200_000):
+    for rows in (500, 10_000, 100_000):
         yield _row("`lspi.fit`, the thermostat", fit, TASKS["Thermostat"].log(0, 0.2, rows))
     yield _row("`lspi.fit`, 200 order sizes", fit, TASKS["Stock, 200 sizes"].log(0, 0.2))
     agents = {
