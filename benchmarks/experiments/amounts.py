@@ -131,7 +131,8 @@ iteration on the true rules. The learners' settings were chosen on these tasks, 
 Seconds are processor time, verdict included.
 
 The second table assesses the agent, and 9 or 10 fixed policies that run from ruinous to the best.
-Its terms are those of [Verdicts](#verdicts).
+Its terms are those of [Verdicts](#verdicts). Most fixed policies leave the logger's narrow band of
+actions, so their intervals are very wide. On the lander the model understates the agent's gain.
 """,
         fit_and_verdicts,
         _LOGS,
@@ -147,7 +148,7 @@ Its terms are those of [Verdicts](#verdicts).
 Discounted returns on the first log of each task. d3rlpy 2.8.1 takes 10,000 steps of 256 rows, with
 its default networks and scaled observations, actions and rewards. Its rates are 1e-3 and τ is 0.02,
 which did better than its defaults in short runs on another pendulum log. Nothing else was tuned,
-and its authors train for fifty times as long. Seconds are processor time.
+and longer runs may do better. Seconds are processor time.
 """,
         beside_d3rlpy,
         _LOGS,
@@ -178,8 +179,8 @@ each is learned on its own, and with more they share what they learn.
         "Hopper",
         """
 Hopper-v5 has 11 observed numbers and 3 actions, and needs `pip install mujoco imageio`. SB3's PPO
-trains for 100,000 steps, and then logs 50,000 rows with its own noise. IQL has the settings above,
-so a longer run may do better. Each policy plays 40 episodes, and γ is 0.99. This is one log, and
+trains for 100,000 steps, and then logs 50,000 rows with its own noise. IQL has the settings and
+the steps given above. Each policy plays 40 episodes, and γ is 0.99. This is one log, and
 nothing was tuned on it.
 """,
         on_hopper,

@@ -21,7 +21,7 @@ LEARNERS: dict[str, tuple[str, dict[str, float]]] = {
 }
 BOX_LEARNERS = {"IQL": "IQLConfig", "TD3+BC": "TD3PlusBCConfig"}
 _BOX_SETTINGS = {"actor_learning_rate": 1e-3, "critic_learning_rate": 1e-3, "tau": 0.02}
-"""Faster than d3rlpy's own, which are meant for half a million steps."""
+"""Faster than d3rlpy's own, which are meant for much longer runs."""
 
 
 class _Scaled:
