@@ -63,8 +63,8 @@ def planners() -> Iterator[Row]:
 
     A sparse chain of 100,000 states with γ = 0.99, solved to 1e-6 in every state by our default
     method. The peer is whichever of QuantEcon's methods reaches that accuracy fastest. We
-    solve a model whose states lead to near neighbours as a banded system; shuffling hides that,
-    and leaves both libraries the same sparse sweeps.
+    solve a model whose states lead to near neighbours as a banded system, and first renumber
+    them if that is needed.
     """
     size = 100_000
     env = gym.make("LSPI/ChainWalk-v0", n_states=size, rewarded=[size // 5, 4 * size // 5])

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_banded
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from lspi._utils.arrays import FloatArray, IntArray
+from lspi._utils.arrays import FloatArray, IntArray, Matrix
 from lspi._utils.threads import interruptible
 from lspi.solvers.bellman import Backup, Tables
 from lspi.solvers.linear_programs import LinearPrograms
@@ -23,6 +24,7 @@ _SWEEPS = 40
 """Of the policy's own operator, between backups of modified policy iteration."""
 _DIRECT_STATES = 600
 _BAND, _BAND_CELLS = 32, 100_000_000
+_PROBE_STEPS = 6
 _EPSILON = np.finfo(np.float64).eps
 
 
@@ -38,6 +40,35 @@ class Planned(NamedTuple):
 def _is_banded(tables: Tables) -> bool:
     """Whether states lead only to near neighbours, as in chains, queues and inventories."""
     return tables.reach <= _BAND and tables.size * tables.reach <= _BAND_CELLS
+
+
+def _spreads_slowly(links: Matrix) -> bool:
+    """A quick test that a band needs: a few steps from one state reach few others."""
+    reached = np.zeros(1, np.int64)
+    for steps in range(1, _PROBE_STEPS + 1):
+        reached = np.union1d(reached, links[reached].indices)
+        if len(reached) > 2 * _BAND * steps + 1:
+            return False
+    return True
+
+
+def _in_banded_order(tables: Tables) -> tuple[Tables, IntArray] | None:
+    """The same MDP with its states renumbered so that it is banded, and each one's new place."""
+    matrix, actions = tables.transitions, tables.rewards.shape[1]
+    links = sparse.csr_array(
+        (np.ones(matrix.nnz, np.bool_), matrix.indices, matrix.indptr[::actions]),
+        (tables.size,) * 2,
+    )
+    if not _spreads_slowly(links):
+        return None
+    order = reverse_cuthill_mckee(links)
+    places = np.empty_like(order, matrix.indices.dtype)
+    places[order] = np.arange(tables.size)
+    moved = matrix[np.add.outer(order * np.int64(actions), np.arange(actions)).ravel()]
+    moved = sparse.csr_array((moved.data, places[moved.indices], moved.indptr), moved.shape)
+    legal = None if tables.legal is None else tables.legal[order]
+    ordered = Tables(moved, tables.rewards[order], legal)
+    return (ordered, places) if _is_banded(ordered) else None
 
 
 def _chain_values(tables: Tables, gamma: float, actions: IntArray) -> FloatArray:
@@ -113,6 +144,10 @@ def plan(
         require_endings(tables)
         near = plan(tables, NEARLY_ONE, "policy_iteration", 1e-6, advance=advance).values
         return Planned(*total_reward_plan(tables, tables.backup(near, NEARLY_ONE).policy, advance))
+    would_sweep = method is start is None and usual_method(tables) == "modified_policy_iteration"
+    if would_sweep and (renumbered := _in_banded_order(tables)):
+        found = plan(renumbered[0], gamma, None, tol, None, advance)
+        return found._replace(values=found.values[renumbered[1]])
     method = method or usual_method(tables)
     values = np.zeros(tables.size) if start is None else start
     if method == "linear_program":

@@ -132,3 +132,16 @@ def test_misuse_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             lspi.solve(env, **options)
+
+
+def test_a_shuffled_chain_is_renumbered_and_solved():
+    size, rng = 2000, np.random.default_rng(0)
+    tables = lspi.Model.of(gym.make("LSPI/ChainWalk-v0", n_states=size)).tables
+    rewards, order = rng.random((size, 2)), rng.permutation(size)
+    rewards[rng.random(size) < 0.2, 0] = -np.inf
+    shuffled = tables.transitions[(2 * order[:, None] + [0, 1]).ravel()][:, order]
+    plain, found = (
+        lspi.solve(lspi.Model.from_arrays(*arrays, gamma=0.99))
+        for arrays in ((tables.transitions, rewards), (shuffled, rewards[order]))
+    )
+    assert found.values == approx(plain.values[order]) and found.iterations == plain.iterations
