@@ -172,6 +172,11 @@ class Domain(Simulator):
         """`observe` for the single env, in an array that nothing else holds."""
         return state.copy()
 
+    def local_rewards_of_own(self, state: Array) -> FloatArray | None:
+        """`local_rewards` for the parallel env, whose one state needs no check."""
+        shares = self.local_rewards(state[None])
+        return None if shares is None else shares[0]
+
     def draw(self, state: Array) -> Array:
         """An RGB picture."""
         return import_module(f"lspi.envs.drawing.{self.drawing}").draw(self, state)

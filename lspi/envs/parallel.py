@@ -47,7 +47,7 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
         sizes = dict(zip(agents, choices(simulator.action_space)[1].tolist(), strict=True))
         self.action_spaces = {agent: gym.spaces.Discrete(n) for agent, n in sizes.items()}
         self._actions = [(agent, {a: a for a in range(n)}) for agent, n in sizes.items()]
-        self._signs = {agent: 1.0 if agent in self.maximisers else -1.0 for agent in agents}
+        self._signs = [(agent, 1.0 if agent in self.maximisers else -1.0) for agent in agents]
         self._flags = {flag: dict.fromkeys(agents, flag) for flag in (False, True)}
         self._noise = np.empty(simulator.noise_size)
         self._state: Array | None = None
@@ -100,15 +100,20 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
             self.agents = []
         if self.render_mode == "human":
             self.render()
-        if (shares := simulator.local_rewards(state[None])) is None:
-            infos: dict[str, Any] = {agent: {} for agent in agents}
+        # Filling copies of a dict is quicker than building new ones.
+        template, copy = self._flags[False], state.copy
+        observations: dict[str, Any] = template.copy()
+        rewards, infos = observations.copy(), observations.copy()
+        if (shares := simulator.local_rewards_of_own(state)) is None:
+            for agent, sign in self._signs:
+                observations[agent], rewards[agent], infos[agent] = copy(), sign * reward, {}
         else:
-            infos = {
-                a: {"local_reward": r} for a, r in zip(agents, shares.tolist()[0], strict=True)
-            }
+            for (agent, sign), share in zip(self._signs, shares.tolist(), strict=True):
+                observations[agent], rewards[agent] = copy(), sign * reward
+                infos[agent] = {"local_reward": share}
         return (
-            {agent: state.copy() for agent in agents},
-            {agent: sign * reward for agent, sign in self._signs.items()},
+            observations,
+            rewards,
             self._flags[ended].copy(),
             self._flags[out_of_time].copy(),
             infos,

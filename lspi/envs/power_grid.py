@@ -206,6 +206,9 @@ class PowerGrid(Domain):
     def local_rewards(self, next_states: Array) -> FloatArray:
         return _local_rewards(self.parameters, self._rows(next_states), self._shares)
 
+    def local_rewards_of_own(self, state: Array) -> FloatArray:
+        return _local_rewards(self.parameters, state[None], self._shares)[0]
+
     def noise_cases(self) -> tuple[FloatArray, FloatArray]:
         return np.ones(1), np.zeros((1, 0))
 
