@@ -106,7 +106,9 @@ def _scores(assessments: dict[str, Assessment], is_random: bool) -> FloatArray:
         for name, each in assessments.items()
     }
     scores[CLONE] = 0.0  # It stands for changing nothing.
-    if _MEAN in scores:  # It is steadier than its members, in ways too fine for the model to see.
+    # The mean is steadier than its members, in ways too fine for the model to see, unless one of
+    # them has plainly failed.
+    if _MEAN in scores and min(scores[name] for name in _NETWORKS) > scores[_MEAN] / 2:
         scores[_MEAN] *= _MEAN_FAVOUR
     if _CAUTIOUS in scores and not is_random:  # It has allowed for chance already.
         scores[_CAUTIOUS] = assessments[_CAUTIOUS].gain.mean
