@@ -15,6 +15,10 @@ from lspi.features.basis import as_points
 from lspi.policies.base import Policy
 
 _NEGLIGIBLE = 1e-4
+_REFUSED = (
+    "the policy refuses an observation that was made up by the model of the log, so it cannot be "
+    "judged on that model: evaluate it on its env, or pass features to estimate_value."
+)
 
 
 class Step(NamedTuple):
@@ -69,7 +73,12 @@ class LearnedModel(ABC):
             for number in np.unique(live // each):
                 own = slice(number * each, (number + 1) * each)
                 legal = None if masks is None else masks[own]
-                chosen = policies[number].choose(observations[own], legal, acting)
+                try:
+                    chosen = policies[number].choose(observations[own], legal, acting)
+                except ValueError as error:
+                    if not age:  # Those are the log's own.
+                        raise
+                    raise ValueError(f"{_REFUSED} It says: {error}") from error
                 actions[own] = np.reshape(chosen, actions[own].shape)
             seen, taken, before = (
                 observations[live],

@@ -259,3 +259,16 @@ def test_the_command_reads_a_table_and_speaks_in_its_names(tmp_path, capsys):
     text = capsys.readouterr().out
     assert "leaves the log" in text and "action 'call'" in text
     assert main(["assess", saved, saved]) == 2 and "no dataset" in capsys.readouterr().err
+
+
+def test_a_policy_that_refuses_the_models_observations_is_told_so():
+    data = lspi.collect("LSPI/InvertedPendulum-v0", steps=400, seed=0)
+    logged = {*data.observations[:, 0], *data.next_observations[:, 0]}
+
+    def fussy(rows):
+        if not logged.issuperset(rows[:, 0]):
+            raise ValueError("no such board")
+        return np.zeros(len(rows), int)
+
+    with pytest.raises(ValueError, match=r"made up by the model.*no such board"):
+        lspi.assess(lspi.Batched(fussy), data, seed=0)
