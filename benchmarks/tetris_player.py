@@ -20,7 +20,7 @@ from lspi.recipes.tetris import PLAYERS
 from lspi.solvers.directions import best_direction, whitened
 
 FOLDER = Path("runs/tetris-player")
-_STAGES = [(200, 0.2), (200, 0.15), (400, 0.15), (600, 0.12), (1000, 0.1)]
+_STAGES = [(200, 0.2), (200, 0.15), (400, 0.15)]
 """The games in a candidate's ensemble, and the width from which the search starts."""
 _ROUNDS, _GENERATIONS, _POPULATION, _SEED = 100, 45, 24, 1000
 
