@@ -1,4 +1,4 @@
-"""Rerun chapter 9 of the thesis, then rewrite docs/results.md and its pictures from the rows.
+"""Rerun chapter 9 of the thesis, then rewrite the results page and the README's figures.
 
 Rows already in benchmarks/results are kept, so an interrupted run resumes. Delete an experiment's
 file to run it again.
@@ -15,7 +15,7 @@ from typing import Any
 from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
-from benchmarks import page
+from benchmarks import headlines, page
 from benchmarks.experiment import RESULTS, Experiment, task_of
 from benchmarks.experiments import PARTS, THESIS
 from lspi.agents import ConvergenceWarning
@@ -91,7 +91,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         for experiment in chosen:
             complete(experiment, rows, arguments.quick, arguments.jobs)
         draw(chosen, rows, docs / "images", arguments.quick, arguments.jobs)
-    (docs / "results.md").write_text(page.render(rows), encoding="utf-8")
+    (docs / "results.md").write_text(text := page.render(rows), encoding="utf-8")
+    if output is None:
+        readme = ROOT / "README.md"
+        readme.write_text(headlines.updated(readme.read_text("utf-8"), text), "utf-8")
     print(f"Wrote {docs / 'results.md'}")
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from benchmarks import claims, page, reproduce
+from benchmarks import claims, headlines, page, reproduce
 from benchmarks.experiment import RESULTS
 from benchmarks.experiments import PARTS
 from lspi._utils.intervals import Estimate
@@ -47,6 +47,14 @@ def test_the_page_is_the_one_that_the_rows_give():
     assert written == page.render(RESULTS) and "too few runs" not in written
     for picture in (picture for each in KNOWN.values() for picture in each.pictures):
         assert (reproduce.ROOT / "docs" / "images" / picture.name).is_file()
+
+
+def test_the_readme_has_the_figures_of_the_rows():
+    readme, results = (reproduce.ROOT / "README.md").read_text("utf-8"), page.render(RESULTS)
+    assert headlines.updated(readme, results) == readme
+    gains = [float(row["gain"]) for row in KNOWN["fit"].stored(RESULTS)]
+    assert f"Harmful fits: {sum(gain < -0.05 for gain in gains)} of {len(gains)}" in readme
+    assert headlines.updated(readme, results.replace("Of 54 claims", "Of 5 claims")) != readme
 
 
 @pytest.mark.parametrize(

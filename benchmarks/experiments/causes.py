@@ -114,9 +114,9 @@ nearly never, so even 100 datasets fix the rate only roughly. The first 100 here
         "tetris_lambda",
         "Why λ-policy iteration clears so many rows",
         """
-Its players peak early and then decline, and the recipe keeps its best one. Here it runs on, with 20
-games of up to 3,000 pieces in each iteration. A score is the rows cleared for each lost game, over
-60 games of up to 10,000 pieces.
+Its players peak early and then decline to about 3,000 rows, and the recipe keeps its best one. Here
+it runs on, with only 20 games of up to 3,000 pieces in each iteration, which lowers the peak.
+A score is the rows cleared for each lost game, over 60 games of up to 10,000 pieces.
 """,
         lambda_pi_in_the_long_run,
         {"λ-policy iteration": {}},

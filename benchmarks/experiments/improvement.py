@@ -78,10 +78,18 @@ def gains(rows: Rows) -> str:
 def beside_d3rlpy(seed: int, source: Source) -> dict[str, float]:
     ours, task, found = improved(seed, source, "lspi.fit"), TASKS[source.task], {}
     for name in LEARNERS:
-        policy, seconds = d3rlpy_policy(source, seed, name)
+        policy = d3rlpy_policy(source, seed, name)[0]
         found[name] = (_played(task, policy)[0] - source.logged) / source.span
-        found.setdefault("one CQL run's seconds", seconds)
-    return found | {"lspi.fit": ours["gain"], "our seconds": ours["seconds"]}
+    return found | {"lspi.fit": ours["gain"]}
+
+
+def beside_its_best(rows: Rows) -> str:
+    names = ["lspi.fit", *LEARNERS]
+    gain = np.array([[rows.values(log, name).mean() for name in names] for log in rows.labels])
+    gain = np.column_stack([gain, gain[:, 1:].max(axis=1)])
+    lines = zip([*rows.labels, "**All logs**"], [*gain, gain.mean(axis=0)], strict=True)
+    body = [[log, *(f"{each:.0%}" for each in own)] for log, own in lines]
+    return markdown_table(body, ["Log", *names, "Its best"])
 
 
 def on_a_table(seed: int, source: Source) -> dict[str, dict[str, float]]:
@@ -186,13 +194,14 @@ led to the rule against candidates that leave the log, and to two of the learner
         """
 The gain over the logger, as a share of the span, on one log of each task. d3rlpy 2.8.1 gets three
 tries of 10,000 steps of 128 rows, at a rate of 5e-4, with a target interval of 100 and scaled
-observations and rewards. Each is shown. Seconds are processor time, and ours include the verdict.
+observations and rewards. Its best try is picked by true return, which a user could not do.
+[Performance](performance.md#lspifit) compares the times.
 """,
         beside_d3rlpy,
         {(source := Source(task.name, 0.2)).label: {"source": source} for task in TUNED_ON},
         1,
-        dict.fromkeys(["lspi.fit", *LEARNERS], ".0%")
-        | dict.fromkeys(["our seconds", "one CQL run's seconds"], ".1f"),
+        dict.fromkeys(["lspi.fit", *LEARNERS], ".0%"),
+        summary=beside_its_best,
     ),
     _tails_of(
         "fit_sepsis",
@@ -216,7 +225,10 @@ gave the best mean of six values on other seeds.
     Experiment(
         "fit_random",
         "lspi.fit on uniformly random data",
-        "The data and the scores are those of [LSPI with no arguments](#lspi-with-no-arguments).",
+        """
+The data and the scores are those of [LSPI with no arguments](#lspi-with-no-arguments). The rule on
+when the mean of the networks is favoured was made with one of these pendulum logs in view.
+""",
         on_random_data,
         RANDOM_TASKS
         | {
@@ -236,7 +248,8 @@ gave the best mean of six values on other seeds.
         """
 The thesis's random episodes of 20 steps, with no features given, and then 20 rides to the goal. At
 γ = 0.8 the networks earn a little more than the quadratic and then fall, so the rule that favours
-steady candidates decides the result. That rule was made for this task, on other seeds.
+steady candidates decides the result. That rule was made for this task, on other seeds. A fit
+that keeps a network nearly always falls, and the quadratic does not always arrive.
 """,
         on_the_bicycle,
         {"5,000 episodes": {"episodes": 5000}},
