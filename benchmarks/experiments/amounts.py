@@ -160,10 +160,10 @@ and longer runs may do better. Seconds are processor time.
         "order_sizes",
         "Stock with more order sizes",
         """
-The Stock task has 13 order sizes. With 20 or 200, each unit is divided, and demand keeps its mean
+The Stock task has 13 order sizes. With 200, each unit is divided, and demand keeps its mean
 and its variance in the old units, in which rewards are also counted. A log has 20,000 rows, a fifth
 of them with random orders. The gain is in discounted return, over 1,000 episodes. With 13 sizes
-each is learned on its own, and with more they share what they learn.
+each is learned on its own, and with 200 they share what they learn.
 """,
         with_order_sizes,
         {

@@ -6,5 +6,5 @@ TUNED_ON = [*control.TASKS, *operations.TASKS]
 TABLES = tables.TASKS
 HELD_OUT = held_out.TASKS
 CONTINUOUS = continuous.TASKS
-ORDERED = [operations.FineStock(sizes) for sizes in (20, 200)]
+ORDERED = [operations.FineStock(200)]
 TASKS = {task.name: task for task in (*TUNED_ON, *TABLES, *HELD_OUT, *CONTINUOUS, *ORDERED)}
