@@ -151,8 +151,7 @@ def _small_plan() -> Any:
 def small(seed: int, team: str, episodes: int) -> dict[str, float]:
     recipe, agent = lspi.recipe(FLOW, "shared", **SMALL), "uniform"
     if team != "uniform":
-        data = recipe.collect(episodes, seed)
-        agent = recipe.agent().fit(data) if team == "shared" else lspi.fit(data, seed=seed)
+        agent = recipe.agent().fit(recipe.collect(episodes, seed))
     return {
         name: lspi.exploitability(agent, _small_plan(), side=side)
         for side, name in (("max", "routers"), ("min", "servers"))
@@ -181,10 +180,11 @@ those of the thesis's recipe on seed 0, in every run.
         "Team flow control, small enough to solve",
         """
 Three routers feed three servers in a ring, with buffers of 4 and a spread of 1. A cell is that
-team's exact exploitability. Both learners have the 100,000 samples of the recipe `"shared"`.
+team's exact exploitability. The recipe `"shared"` learns from 100,000 samples. It makes strong
+routers, and servers that are only somewhat better than uniform ones.
 """,
         small,
-        {team: {"team": team, "episodes": 10_000} for team in ("uniform", "shared", "no features")},
+        {team: {"team": team, "episodes": 10_000} for team in ("uniform", "shared")},
         10,
         {"routers": ".1f", "servers": ".1f"},
         quick={"episodes": 100},
