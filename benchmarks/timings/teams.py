@@ -6,7 +6,6 @@ import numpy as np
 import pettingzoo
 
 import lspi
-from benchmarks.experiments.others import spread
 from benchmarks.timing import Row, best_times, duration, in_cartpoles, versus
 from benchmarks.timings.games import parallel_stepper
 from lspi.features import team_flow_basis
@@ -68,7 +67,7 @@ def teams() -> Iterator[Row]:
 def no_features() -> Iterator[tuple[str, str]]:
     """Games and teams with no features.
 
-    The processor time of one `lspi.fit` on 100,000 random steps, once its kernels are compiled.
+    The processor time of one `lspi.fit` on 100,000 random steps.
     [Results](results.md#games-and-teams-with-no-features) has the times for other people's games.
     """
     ours = partial(pettingzoo.make, "parallel")
@@ -76,7 +75,6 @@ def no_features() -> Iterator[tuple[str, str]]:
         "Soccer, 8×8": ours("LSPI/Soccer-v0", rows=8, columns=8),
         "SysAdmin, 50 machines": ours("LSPI/SysAdmin-v0", n_machines=50),
         "Team flow control": ours("LSPI/TeamFlowControl-v0", start="empty"),
-        "simple_spread, 2 agents": spread(2),
     }.items():
         data, start = lspi.collect(env, steps=100_000, seed=0), time.process_time()
         lspi.fit(data, seed=0)
