@@ -1,17 +1,19 @@
-"""The README's table. Each figure of ours is a cell of the results page, so the two agree."""
+"""The README's table. Each figure of ours is a cell of the results or the performance page."""
 
 import re
 from functools import partial
+from pathlib import Path
 
 from benchmarks.markdown import markdown_table
 
+_ROOT = Path(__file__).parents[1]
 _HEADERS = ["Task", "lspi", "For comparison"]
 
 
 def _cell(page: str, section: str, row: str, column: str) -> str:
     text = page.partition(f"# {section}\n")[2].partition("\n#")[0]
     lines = [[cell.strip() for cell in line.split("|")] for line in text.splitlines()]
-    own = next(line for line in lines if line[1:] and line[1].strip("*") == row)
+    own = next(line for line in lines if line[1:] and line[1].strip("*").startswith(row))
     return own[next(line for line in lines if line[1:]).index(column)]
 
 
@@ -24,6 +26,8 @@ def _rows(page: str) -> list[list[object]]:
     soccer = partial(cell, "LSPI/Soccer-v0", column="25,600")
     pendulum = partial(cell, "LSPI/InvertedPendulum-v0", column="800")
     claims, tally = re.findall(r"Of (\d+) claims: (.*)\.", page)[0]
+    amounts = partial(cell, "lspi.fit and verdicts on continuous actions", "All logs")
+    speed = partial(cell, "LSPI with features given", "Bicycle, 100,000 samples, seed 0")
     poor = "CartPole, poor, ε 0.2"
     return [
         [
@@ -39,6 +43,17 @@ def _rows(page: str) -> list[list[object]]:
             f"{verdicts('Harmful: called better').partition(', ')[0]}",
             f"On {fqe('Policies')} policies its error is {fqe('Our error')} of the span, and that "
             f"of d3rlpy's FQE {fqe('Its error')}",
+        ],
+        [
+            "[Continuous actions](docs/actions.md), on logs of four tasks",
+            f"{amounts('Of the way')} of the way from the logger to the best known policy",
+            "[Beside IQL and TD3+BC](docs/results.md#beside-d3rlpys-iql-and-td3bc)",
+        ],
+        [
+            "[Connect Four](docs/games.md), 20,000 random games, no features",
+            f"Moving first, it wins {cell('Connect Four', '20,000 games', 'Wins as first player')} "
+            "against random play",
+            "",
         ],
         [f"Chapter 9 of the thesis, {claims} claims", tally, ""],
         [
@@ -68,10 +83,22 @@ def _rows(page: str) -> list[list[object]]:
             f"{cell('Tetris, given players', 'rich-10, 10×10', 'Rows')} rows",
             "Best published player: 5,000",
         ],
+        [
+            "An LSPI fit on 100,000 bicycle samples",
+            speed("lspi"),
+            f"Tuned {speed('Peer').partition(';')[0]}",
+        ],
     ]
 
 
-def updated(readme: str, page: str) -> str:
-    """The README, with its table as the page gives it."""
+def updated(readme: str) -> str:
+    """The README, with its table as the two pages give it."""
+    pages = (_ROOT / "docs" / name for name in ("results.md", "performance.md"))
+    page = "\n".join(each.read_text(encoding="utf-8") for each in pages)
     before, _, rest = readme.partition(f"| {' | '.join(_HEADERS)} |\n")
     return before + markdown_table(_rows(page), _HEADERS) + rest[rest.index("\n\n") :]
+
+
+def rewrite() -> None:
+    readme = _ROOT / "README.md"
+    readme.write_text(updated(readme.read_text(encoding="utf-8")), encoding="utf-8")

@@ -91,10 +91,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         for experiment in chosen:
             complete(experiment, rows, arguments.quick, arguments.jobs)
         draw(chosen, rows, docs / "images", arguments.quick, arguments.jobs)
-    (docs / "results.md").write_text(text := page.render(rows), encoding="utf-8")
+    (docs / "results.md").write_text(page.render(rows), encoding="utf-8")
     if output is None:
-        readme = ROOT / "README.md"
-        readme.write_text(headlines.updated(readme.read_text("utf-8"), text), "utf-8")
+        headlines.rewrite()
     print(f"Wrote {docs / 'results.md'}")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded before it can be limited.
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from benchmarks import headlines
 from benchmarks.experiment import RESULTS
 from benchmarks.markdown import markdown_table
 from benchmarks.timings import GROUPS, HEADERS
@@ -59,6 +60,7 @@ def main() -> None:
         table = markdown_table(stored[name], HEADERS.get(name, ["Job", "lspi", "Peer", "Ratio"]))
         parts.append(f"## {lines[0].rstrip('.')}\n" + "\n".join(lines[1:]) + f"\n\n{table}\n")
     PAGE.write_text("\n".join(parts), encoding="utf-8")
+    headlines.rewrite()
 
 
 if __name__ == "__main__":

@@ -50,11 +50,10 @@ def test_the_page_is_the_one_that_the_rows_give():
 
 
 def test_the_readme_has_the_figures_of_the_rows():
-    readme, results = (reproduce.ROOT / "README.md").read_text("utf-8"), page.render(RESULTS)
-    assert headlines.updated(readme, results) == readme
+    readme = (reproduce.ROOT / "README.md").read_text(encoding="utf-8")
+    assert headlines.updated(readme.replace("54 claims", "5 claims")) == readme
     gains = [float(row["gain"]) for row in KNOWN["fit"].stored(RESULTS)]
     assert f"Harmful fits: {sum(gain < -0.05 for gain in gains)} of {len(gains)}" in readme
-    assert headlines.updated(readme, results.replace("Of 54 claims", "Of 5 claims")) != readme
 
 
 @pytest.mark.parametrize(
