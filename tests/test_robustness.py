@@ -121,7 +121,10 @@ def test_an_agent_works_or_says_which_to_use(name, kind, tmp_path):
     assert len(given) == len(data.observations[:20]) and np.isfinite(given).all()
     if not isinstance(agent, agents.TD | agents.LSTD):
         assert all(action in data.action_space for action in given)
-        if not agent.policy_.schema.is_game:
+        if agent.policy_.schema.is_continuous:
+            with pytest.raises(ValueError, match="use predict"):
+                agent.probabilities(data.observations[:20])
+        elif not agent.policy_.schema.is_game:
             masks = None if data.action_masks is None else data.action_masks[:20]
             probabilities = agent.probabilities(data.observations[:20], masks)
             assert probabilities.sum(axis=1) == pytest.approx(1)

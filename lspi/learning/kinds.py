@@ -39,8 +39,8 @@ def discrete_schema(dataset: Dataset) -> Schema:
         raise TypeError(f"expected an lspi.Dataset, not {type(dataset).__name__}{advice}")
     if not is_discrete(dataset.action_space):
         raise ValueError(
-            f"actions must be discrete here, not {dataset.action_space}. Those of one agent that "
-            "lie in a Box are for lspi.fit, LSPI and FQI"
+            f"actions must be discrete here, not {dataset.action_space}. For those of one agent "
+            "that lie in a Box, use LSPI, FQI or lspi.fit"
         )
     return dataset.schema
 
