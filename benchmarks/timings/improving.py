@@ -9,6 +9,7 @@ import lspi
 from benchmarks.experiment import in_fresh_process, peak_gigabytes
 from benchmarks.logs import TASKS
 from benchmarks.logs.peer import d3rlpy_policy
+from benchmarks.logs.task import Controller
 from benchmarks.logs.truths import Source
 from benchmarks.timing import Row, duration, peak_megabytes, timed
 from lspi.agents import LSPI
@@ -45,6 +46,7 @@ def improving() -> Iterator[Row]:
     learn = network_learners(lspi.Assessor(data, gamma=task.gamma, seed=0).estimators, False, 0)
     started = time.process_time()
     network, ours = learn[_NETWORK](), time.process_time() - started
+    network = Controller(partial(network.choose, masks=None, rng=None), task.actions)
     rival, theirs = d3rlpy_policy(source, 0, _CQL)
     yield Row(
         "One network, on 20,000 rows of MountainCar",
