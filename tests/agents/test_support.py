@@ -105,7 +105,9 @@ def test_a_constant_in_the_rewards_only_shifts_a_sparse_table(name, seed, consta
     plain, moved = (
         getattr(agents, name)(gamma=0.8, seed=0).fit(shifted(data, c)) for c in (0, constant)
     )
-    assert moved.q_values(range(10)) == approx(plain.q_values(range(10)) + 5 * constant, abs=1e-5)
+    # A team's small tables depend on each other, so rounding reaches its untried joint actions.
+    expected, share = plain.q_values(range(10)) + 5 * constant, 1e-6 * (name == "TeamLSPI")
+    assert moved.q_values(range(10)) == approx(expected, abs=1e-5, rel=share)
 
 
 @pytest.mark.parametrize("agent", [LSPI(), LSPI(ridge=1.0), FQI("kernel"), FQI("linear"), FQI()])
