@@ -144,7 +144,13 @@ class JointSearch:
             values = self._targets(policy, data[:2000], gamma)
             slack = (high - low) / 4
             is_possible = np.mean((values < low - slack) | (values > high + slack)) < 0.01
-            if gamma <= SHORTEST_GAMMA or (is_possible and report.history[-1].change < _UNSETTLED):
+            # Measured from the origin, so that a constant in the rewards hides no swing.
+            last = [
+                self._targets(policy.with_weights(each.weights), data[:2000], gamma)
+                for each in report.history[-2:]
+            ]
+            swing, size = np.linalg.norm([last[-1] - last[0], values - tally.origin(gamma)], axis=1)
+            if gamma <= SHORTEST_GAMMA or (is_possible and swing <= _UNSETTLED * size):
                 return policy, report, gamma
             gamma = TEAM_GAMMA if gamma > TEAM_GAMMA else SHORTEST_GAMMA
 

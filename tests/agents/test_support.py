@@ -1,6 +1,7 @@
 """What has no data is never worth 0 by accident: in learning, in acting or in estimating."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -105,8 +106,10 @@ def test_a_constant_in_the_rewards_only_shifts_a_sparse_table(name, seed, consta
     plain, moved = (
         getattr(agents, name)(gamma=0.8, seed=0).fit(shifted(data, c)) for c in (0, constant)
     )
+    shortened = re.search(r"as far ahead as gamma = ([\d.]+)", str(plain.report_))
+    shift = constant / (1 - (float(shortened[1]) if shortened else 0.8))
     # A team's small tables depend on each other, so rounding reaches its untried joint actions.
-    expected, share = plain.q_values(range(10)) + 5 * constant, 1e-6 * (name == "TeamLSPI")
+    expected, share = plain.q_values(range(10)) + shift, 1e-6 * (name == "TeamLSPI")
     assert moved.q_values(range(10)) == approx(expected, abs=1e-5, rel=share)
 
 
