@@ -134,7 +134,7 @@ def test_what_cannot_be_learned_is_refused_with_the_cause():
     data = linear_system(2, 1, seed=0)[0]
     with pytest.raises(ValueError, match="average_reward is for discrete actions"):
         LSPI(Polynomial(2), average_reward=True).fit(data)
-    with pytest.raises(ValueError, match=r"must be discrete here.*lspi\.fit, LSPI and FQI"):
+    with pytest.raises(ValueError, match=r"must be discrete here.*LSPI, FQI or lspi\.fit"):
         QLearning(gamma=GAMMA).fit(data)
     agent = LSPI(Polynomial(2), gamma=GAMMA).fit(data)
     with pytest.raises(ValueError, match="no probabilities"):
