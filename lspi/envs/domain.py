@@ -49,11 +49,13 @@ class Domain(Simulator):
     """A state is a row of numbers between `state_low` and `state_high`.
 
     `advance(parameters, state, action, noise)` changes one state in place and returns the reward,
-    whether the episode ended and whether it stands as a success.
+    whether the episode ended and whether it stands as a success. A team's domain may also have
+    `share(parameters, state, shares)`, which writes each agent's local reward for reaching a state.
     """
 
     advance: Callable[..., tuple[float, bool, bool]]
-    _loops: Loops
+    share: Callable[..., None] | None = None
+    loops: Loops
     parameters: Any
     state_low: Array
     state_high: Array
@@ -65,7 +67,7 @@ class Domain(Simulator):
 
     def __init_subclass__(cls) -> None:
         if "advance" in vars(cls):
-            cls._loops = loops_around(cls.advance)
+            cls.loops = loops_around(cls.advance, cls.share)
 
     def step(self, states: Array, actions: Array, noise: FloatArray) -> Step:
         states = self._rows(states)
@@ -73,7 +75,7 @@ class Domain(Simulator):
         actions = self.as_actions(actions, rows)
         noise = np.ascontiguousarray(noise, np.float64).reshape(rows, self.noise_size)
         step = Step(states, np.empty(rows), np.empty(rows, np.bool_), np.empty(rows, np.bool_))
-        self._loops.advance_all(self.parameters, actions, noise, *step)
+        self.loops.advance_all(self.parameters, actions, noise, *step)
         return step if self.has_success else Step(*step[:3])
 
     def random_steps(
@@ -88,7 +90,7 @@ class Domain(Simulator):
 
     def _stretches(self, live: Array, rng: np.random.Generator, limit: int) -> Iterator[Stretch]:
         sizes, shape = choices(self.action_space)[1], self.action_space.shape or ()
-        wander = self._loops.wander_jointly if shape else self._loops.wander_alone
+        wander = self.loops.wander_jointly if shape else self.loops.wander_alone
         episodes, age, noise, steps = np.arange(len(live)), 0, np.empty(self.noise_size), 32
         while len(live) and age != limit:
             room = len(live) * min(steps, limit - age, _STRETCH_CELLS // live.size + 1)
@@ -172,10 +174,13 @@ class Domain(Simulator):
         """`observe` for the single env, in an array that nothing else holds."""
         return state.copy()
 
-    def local_rewards_of_own(self, state: Array) -> FloatArray | None:
-        """`local_rewards` for the parallel env, whose one state needs no check."""
-        shares = self.local_rewards(state[None])
-        return None if shares is None else shares[0]
+    def local_rewards(self, next_states: Array) -> FloatArray | None:
+        if self.share is None:
+            return None
+        states = self._rows(next_states)
+        shares = np.empty((len(states), len(self.agents)))
+        self.loops.share_all(self.parameters, states, shares)
+        return shares
 
     def draw(self, state: Array) -> Array:
         """An RGB picture."""

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.compiled import inlined, specialised
 from lspi.envs.uniforms import Stream, uniform
 
 _advance: Any = None
 _action_of: Any = None
+_share: Any = None
 
 
 def _advance_all(
@@ -17,6 +20,33 @@ def _advance_all(
 ) -> None:  # fmt: skip
     for i in range(len(states)):
         rewards[i], ended[i], successes[i] = _advance(parameters, states[i], actions[i], noise[i])
+
+
+def _advance_jointly(
+    parameters: Any, state: Array, sizes: IntArray, packed: Any, noise: FloatArray,
+    shares: FloatArray,
+) -> tuple[bool, float, bool]:  # fmt: skip
+    """One step of a parallel env, from a joint action that is `packed` as the bytes of int64s.
+
+    Returns whether that action exists, the reward, and whether the episode ended.
+    """
+    actions = np.frombuffer(packed, np.int64)
+    for agent in range(len(sizes)):
+        if not 0 <= actions[agent] < sizes[agent]:
+            return False, 0.0, False
+    reward, ended, _ = _advance(parameters, state, actions, noise)
+    _share(parameters, state, shares)
+    return True, reward, ended
+
+
+def _share_all(parameters: Any, states: Array, shares: FloatArray) -> None:
+    for i in range(len(states)):
+        _share(parameters, states[i], shares[i])
+
+
+@inlined
+def _share_nothing(parameters: Any, state: Array, shares: FloatArray) -> None:
+    pass
 
 
 def _wander(
@@ -62,13 +92,18 @@ def _joint_action(actions: IntArray, row: int) -> IntArray:
 
 class Loops(NamedTuple):
     advance_all: Callable[..., None]
+    advance_jointly: Callable[..., tuple[bool, float, bool]]
+    share_all: Callable[..., None]
     wander_alone: Callable[..., tuple[int, int, int]]
     wander_jointly: Callable[..., tuple[int, int, int]]
 
 
-def loops_around(advance: Any) -> Loops:
+def loops_around(advance: Any, share: Any) -> Loops:
+    share = share or _share_nothing
     return Loops(
         specialised(_advance_all, _advance=advance),
+        specialised(_advance_jointly, _advance=advance, _share=share),
+        specialised(_share_all, _share=share),
         specialised(_wander, _advance=advance, _action_of=_own_action),
         specialised(_wander, _advance=advance, _action_of=_joint_action),
     )

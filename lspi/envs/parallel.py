@@ -1,14 +1,17 @@
 """A multi-agent domain as a PettingZoo parallel env."""
 
+import struct
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import pettingzoo
 
-from lspi._utils.arrays import Array
+from lspi._utils.arrays import Array, IntArray
 from lspi._utils.checks import check_int
 from lspi.data.spaces import choices
 from lspi.envs.display import RENDER_MODES, Display
@@ -44,12 +47,13 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
         self.agents: list[str] = []
         self.state_space = simulator.observation_space
         self.observation_spaces = {agent: deepcopy(self.state_space) for agent in agents}
-        sizes = dict(zip(agents, choices(simulator.action_space)[1].tolist(), strict=True))
-        self.action_spaces = {agent: gym.spaces.Discrete(n) for agent, n in sizes.items()}
-        self._actions = [(agent, {a: a for a in range(n)}) for agent, n in sizes.items()]
+        self._sizes = sizes = choices(simulator.action_space)[1]
+        self.action_spaces = dict(zip(agents, map(gym.spaces.Discrete, sizes), strict=True))
+        # Packing the actions as bytes takes a third of the time of making an array.
+        self._in_order, self._pack = itemgetter(*agents), partial(struct.pack, f"{len(agents)}q")
         self._signs = [(agent, 1.0 if agent in self.maximisers else -1.0) for agent in agents]
         self._flags = {flag: dict.fromkeys(agents, flag) for flag in (False, True)}
-        self._noise = np.empty(simulator.noise_size)
+        self._noise, self._shares = np.empty(simulator.noise_size), np.empty(len(agents))
         self._state: Array | None = None
         self._age = 0
         self.np_random = np.random.default_rng()
@@ -77,23 +81,26 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
             self.render()
         return {agent: self.state() for agent in self.agents}, {agent: {} for agent in self.agents}
 
-    def _joint(self, actions: dict[str, Any]) -> Array:
-        try:
-            return np.array([legal[actions[agent]] for agent, legal in self._actions])
-        except (KeyError, TypeError):  # Arrays, or a mistake that the full check will name.
-            if missing := [agent for agent in self.agents if agent not in actions]:
-                raise ValueError(f"actions has no entry for {missing}") from None
-            return self.simulator.as_actions(np.hstack([actions[a] for a in self.agents]), 1)[0]
+    def _checked(self, actions: dict[str, Any]) -> IntArray:
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise ValueError(f"actions has no entry for {missing}")
+        return self.simulator.as_actions(np.hstack([actions[a] for a in self.agents]), 1)
 
     @by_simulator
     def step(self, actions: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        simulator, state, agents = self.simulator, self._state, self.agents
-        if state is None or not agents:
+        simulator, state = self.simulator, self._state
+        if state is None or not self.agents:
             raise gym.error.ResetNeeded("no episode is running: call reset")
+        try:
+            packed = self._pack(*self._in_order(actions))
+        except (KeyError, TypeError, struct.error):  # Arrays, or a mistake.
+            packed = self._checked(actions).tobytes()
         noise = self.np_random.random(out=self._noise)
-        reward, ended, _ = simulator.advance(
-            simulator.parameters, state, self._joint(actions), noise
+        exists, reward, ended = simulator.loops.advance_jointly(
+            simulator.parameters, state, self._sizes, packed, noise, self._shares
         )
+        if not exists:
+            self._checked(actions)  # It names the mistake.
         self._age += 1
         out_of_time = self.max_cycles is not None and self._age >= self.max_cycles
         if ended or out_of_time:
@@ -104,11 +111,11 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
         template, copy = self._flags[False], state.copy
         observations: dict[str, Any] = template.copy()
         rewards, infos = observations.copy(), observations.copy()
-        if (shares := simulator.local_rewards_of_own(state)) is None:
+        if simulator.share is None:
             for agent, sign in self._signs:
                 observations[agent], rewards[agent], infos[agent] = copy(), sign * reward, {}
         else:
-            for (agent, sign), share in zip(self._signs, shares.tolist(), strict=True):
+            for (agent, sign), share in zip(self._signs, self._shares.tolist(), strict=True):
                 observations[agent], rewards[agent] = copy(), sign * reward
                 infos[agent] = {"local_reward": share}
         return (

@@ -58,7 +58,7 @@ GRIDS: dict[str, dict[str, Any]] = {
 @inlined
 def _voltages(parameters: Any, state: Array) -> FloatArray:
     """Kirchhoff's current law at each node that is not a provider. Providers come last."""
-    ends, _, fixed, loads, _ = parameters
+    ends, _, fixed, loads, _, _ = parameters
     free = len(loads)
     system = np.zeros((free + 1, len(fixed) + 1))
     volts = system[free]
@@ -94,7 +94,7 @@ def _shortfall(demands: FloatArray, volts: FloatArray, node: int) -> float:
 def _advance(
     parameters: Any, state: Array, actions: IntArray, noise: FloatArray
 ) -> tuple[float, bool, bool]:
-    _, voter_starts, _, _, demands = parameters
+    _, voter_starts, _, _, demands, _ = parameters
     for link in range(len(state)):
         votes = 0
         for agent in range(voter_starts[link], voter_starts[link + 1]):
@@ -106,17 +106,15 @@ def _advance(
     return 0.0 - shortfall, False, False
 
 
-@kernel
-def _local_rewards(parameters: Any, states: Array, shares: FloatArray) -> FloatArray:
-    """`shares` is (customers, agents)."""
-    rewards, demands = np.zeros((len(states), shares.shape[1])), parameters[-1]
-    for i in range(len(states)):
-        volts = _voltages(parameters, states[i])
-        for node in range(len(demands)):
-            missing = _shortfall(demands, volts, node)
-            for agent in range(shares.shape[1]):
-                rewards[i, agent] -= shares[node, agent] * missing
-    return rewards
+@inlined
+def _share(parameters: Any, state: Array, shares: FloatArray) -> None:
+    _, _, _, _, demands, parts = parameters
+    volts = _voltages(parameters, state)
+    shares[:] = 0.0
+    for node in range(len(demands)):
+        missing = _shortfall(demands, volts, node)
+        for agent in range(len(shares)):
+            shares[agent] -= parts[node, agent] * missing
 
 
 @kernel
@@ -136,6 +134,7 @@ class PowerGrid(Domain):
     """
 
     advance = staticmethod(_advance)
+    share = staticmethod(_share)
     drawing = "power_grid"
     action_meanings = ("halve", "keep", "double")
     noise_size = 0
@@ -163,16 +162,16 @@ class PowerGrid(Domain):
         self.agents = self.maximisers = [agent for agents in self.voters for agent in agents]
         loads = [1 / check_number("a load", ohms, 1e-9) for ohms, _ in self.customers.values()]
         volts = [check_number("a provider's voltage", each) for each in self.providers.values()]
+        served = [link for link, own in zip(self.links, self.voters, strict=True) for _ in own]
+        serves = np.array([[name in link for link in served] for name in self.customers])
         self.parameters = (
             self._ends,
             np.cumsum([0, *map(len, self.voters)]),
             np.array([0.0] * (len(self.nodes) - len(volts)) + volts),
             np.array(loads + [0.0] * len(self.distributors)),
             np.array([check_number("a demand", wanted) for _, wanted in self.customers.values()]),
+            serves / serves.sum(axis=1, keepdims=True),  # Each agent's part of each shortfall.
         )
-        served = [link for link, own in zip(self.links, self.voters, strict=True) for _ in own]
-        serves = np.array([[name in link for link in served] for name in self.customers])
-        self._shares = serves / serves.sum(axis=1, keepdims=True)
         self.set_whole_states(np.full(len(self.links), LEVELS - 1))
         self.action_space = spaces.MultiDiscrete([3] * len(self.agents))
 
@@ -203,12 +202,6 @@ class PowerGrid(Domain):
     def start_chances(self, states: Array) -> FloatArray:
         return np.full(len(states), 1 / len(states))
 
-    def local_rewards(self, next_states: Array) -> FloatArray:
-        return _local_rewards(self.parameters, self._rows(next_states), self._shares)
-
-    def local_rewards_of_own(self, state: Array) -> FloatArray:
-        return _local_rewards(self.parameters, state[None], self._shares)[0]
-
     def noise_cases(self) -> tuple[FloatArray, FloatArray]:
         return np.ones(1), np.zeros((1, 0))
 
@@ -217,13 +210,8 @@ class PowerGrid(Domain):
 
     def costs(self, states: Any) -> FloatArray:
         """The shortfall of each setting while it is kept."""
-        rows = len(states)
-        return (
-            0
-            - self.step(
-                states, np.ones((rows, len(self.agents)), np.int64), np.zeros((rows, 0))
-            ).rewards
-        )
+        keep = np.ones((len(states), len(self.agents)), np.int64)
+        return 0 - self.step(states, keep, np.zeros((len(states), 0))).rewards
 
     def best_setting(self) -> tuple[IntArray, float]:
         """The levels with the least shortfall, and that shortfall, by trying every setting."""

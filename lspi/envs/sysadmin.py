@@ -18,7 +18,6 @@ GOOD, FAULTY, DEAD = range(3)
 IDLE, LOADED, DONE = range(3)
 # The parameters: three probabilities by status, twice; a job's chance of arriving; then the graph.
 _WORSEN, _PRESSURE, _FINISH, _ARRIVE, _GRAPH = 0, 3, 6, 9, 10
-_PAID = 1.0 * (np.arange(3) == DONE)
 _MOST_PARENTS = 8
 """For a factored model, whose tables triple with each."""
 MOST_MACHINES = 10_000
@@ -46,6 +45,12 @@ def _advance(
     for i in range(len(actions)):
         state[2 * i] >>= 2
     return done, False, False
+
+
+@inlined
+def _share(parameters: FloatArray, state: Array, shares: FloatArray) -> None:
+    for i in range(len(shares)):
+        shares[i] = state[2 * i + 1] == DONE
 
 
 def _ring(machines: Sequence[int]) -> list[tuple[int, int]]:
@@ -83,6 +88,7 @@ class SysAdmin(Domain):
     """
 
     advance = staticmethod(_advance)
+    share = staticmethod(_share)
     drawing = "sysadmin"
     action_meanings = ("run", "reboot")
     gamma = 0.95
@@ -137,9 +143,6 @@ class SysAdmin(Domain):
     def start_chances(self, states: Array) -> FloatArray:
         return np.where(states.any(axis=1), 0.0, 1.0)
 
-    def local_rewards(self, next_states: Array) -> FloatArray:
-        return _PAID.take(next_states[:, 1::2])
-
     def _parents(self, machine: int) -> IntArray:
         return self.edges[self.edges[:, 1] == machine, 0]
 
@@ -170,7 +173,7 @@ class SysAdmin(Domain):
             noise[:, own] = case
             reached = self.step(states, actions, noise).states
             probabilities[np.arange(len(states)), *reached[:, own].T] += chance
-            rewards += chance * self.local_rewards(reached)[:, machine]
+            rewards += chance * (reached[:, own[1]] == DONE)
         return Part(own, reads, [machine], probabilities.reshape(len(states), -1), rewards)
 
     def all_states(self) -> Array:
