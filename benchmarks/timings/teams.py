@@ -45,7 +45,7 @@ def teams() -> Iterator[Row]:
     """Teams.
 
     The joint argmax is over a ring of pair factors, with three actions each. Env rows are times per
-    step. Most of a `step` goes on PettingZoo's five dicts, with a copy of the state for each agent.
+    step. Half of a `step` goes on giving each agent an observation and an info of its own.
     """
     for agents in (10, 100, 1000):
         ring = partial(Elimination, [3] * agents, [(i, (i + 1) % agents) for i in range(agents)])

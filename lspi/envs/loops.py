@@ -23,19 +23,25 @@ def _advance_all(
 
 
 def _advance_jointly(
-    parameters: Any, state: Array, sizes: IntArray, packed: Any, noise: FloatArray,
-    shares: FloatArray,
+    parameters: Any, state: Array, sizes: IntArray, packed: Any, stream: Stream, noise: FloatArray,
+    shares: FloatArray, seen: Array,
 ) -> tuple[bool, float, bool]:  # fmt: skip
     """One step of a parallel env, from a joint action that is `packed` as the bytes of int64s.
 
-    Returns whether that action exists, the reward, and whether the episode ended.
+    It draws the `noise`, and writes the local rewards to `shares` and the new state to each row of
+    `seen`. Returns whether the action exists, the reward, and whether the episode ended.
     """
     actions = np.frombuffer(packed, np.int64)
     for agent in range(len(sizes)):
         if not 0 <= actions[agent] < sizes[agent]:
             return False, 0.0, False
+    for j in range(len(noise)):
+        noise[j] = uniform(stream)
     reward, ended, _ = _advance(parameters, state, actions, noise)
     _share(parameters, state, shares)
+    for row in range(len(seen)):
+        for j in range(len(state)):
+            seen[row, j] = state[j]
     return True, reward, ended
 
 

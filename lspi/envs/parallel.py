@@ -17,6 +17,9 @@ from lspi.data.spaces import choices
 from lspi.envs.display import RENDER_MODES, Display
 from lspi.envs.domain import Domain
 from lspi.envs.simulator import by_simulator
+from lspi.envs.uniforms import Draws
+
+_MOST_BLOCK_BYTES = 4096
 
 
 class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
@@ -53,10 +56,25 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
         self._in_order, self._pack = itemgetter(*agents), partial(struct.pack, f"{len(agents)}q")
         self._signs = [(agent, 1.0 if agent in self.maximisers else -1.0) for agent in agents]
         self._flags = {flag: dict.fromkeys(agents, flag) for flag in (False, True)}
+        self._reward, self._rewards = 0.0, self._paid(0.0)
         self._noise, self._shares = np.empty(simulator.noise_size), np.empty(len(agents))
+        # Rows of one array are quicker to make than copies, but whoever keeps one keeps them all.
+        is_small = len(agents) * simulator.state_low.nbytes <= _MOST_BLOCK_BYTES
+        self._seen = np.tile(simulator.state_low, (len(agents) if is_small else 0, 1))
         self._state: Array | None = None
         self._age = 0
         self.np_random = np.random.default_rng()
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        return self._draws.rng
+
+    @np_random.setter
+    def np_random(self, rng: np.random.Generator) -> None:
+        self._draws = Draws(rng)
+
+    def _paid(self, reward: float) -> dict[str, float]:
+        return {agent: sign * reward for agent, sign in self._signs}
 
     def observation_space(self, agent: str) -> gym.Space[Any]:
         return self.observation_spaces[agent]
@@ -95,10 +113,10 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
             packed = self._pack(*self._in_order(actions))
         except (KeyError, TypeError, struct.error):  # Arrays, or a mistake.
             packed = self._checked(actions).tobytes()
-        noise = self.np_random.random(out=self._noise)
         exists, reward, ended = simulator.loops.advance_jointly(
-            simulator.parameters, state, self._sizes, packed, noise, self._shares
-        )
+            simulator.parameters, state, self._sizes, packed, self._draws.stream, self._noise,
+            self._shares, self._seen,
+        )  # fmt: skip
         if not exists:
             self._checked(actions)  # It names the mistake.
         self._age += 1
@@ -107,24 +125,21 @@ class DomainParallelEnv(pettingzoo.ParallelEnv[str, Any, Any]):
             self.agents = []
         if self.render_mode == "human":
             self.render()
-        # Filling copies of a dict is quicker than building new ones.
-        template, copy = self._flags[False], state.copy
-        observations: dict[str, Any] = template.copy()
-        rewards, infos = observations.copy(), observations.copy()
+        if reward != self._reward:
+            self._reward, self._rewards = reward, self._paid(reward)
+        # Filling copies of a dict is quicker than building new ones, and `strict` would be slow.
+        flags = self._flags
+        observations: dict[str, Any] = (agents := flags[False]).copy()
+        infos = observations.copy()
+        rows = self._seen.copy() if len(self._seen) else [state.copy() for _ in agents]
         if simulator.share is None:
-            for agent, sign in self._signs:
-                observations[agent], rewards[agent], infos[agent] = copy(), sign * reward, {}
+            for agent, row in zip(agents, rows):  # noqa: B905
+                observations[agent], infos[agent] = row, {}
         else:
-            for (agent, sign), share in zip(self._signs, self._shares.tolist(), strict=True):
-                observations[agent], rewards[agent] = copy(), sign * reward
-                infos[agent] = {"local_reward": share}
-        return (
-            observations,
-            rewards,
-            self._flags[ended].copy(),
-            self._flags[out_of_time].copy(),
-            infos,
-        )
+            for agent, row, share in zip(agents, rows, self._shares.tolist()):  # noqa: B905
+                observations[agent], infos[agent] = row, {"local_reward": share}
+        rewards = self._rewards.copy()
+        return observations, rewards, flags[ended].copy(), flags[out_of_time].copy(), infos
 
     def render(self) -> Any:
         if self.render_mode is None:

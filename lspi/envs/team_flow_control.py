@@ -22,18 +22,17 @@ _FILLS = {"random": None, "empty": 0.0, "half": 0.5, "full": 1.0}
 def _advance(
     parameters: Any, state: IntArray, actions: IntArray, noise: FloatArray
 ) -> tuple[float, bool, bool]:
-    starts, servers, probabilities, capacity, spread = parameters
-    routers = len(starts) - 1
+    links, slow, fast, arrival, capacity, spread = parameters
+    routers = len(links)
     for router in range(routers):
-        server = servers[starts[router] + actions[router]]
-        at = starts[router]
-        while state[server] == capacity and at < starts[router + 1]:
-            server, at = servers[at], at + 1
-        state[server] += (noise[router] < probabilities[2]) & (state[server] < capacity)
+        server, place = links[router, actions[router]], 0
+        while state[server] == capacity and place < links.shape[1]:
+            server, place = links[router, place], place + 1
+        state[server] += (noise[router] < arrival) & (state[server] < capacity)
     fullest, emptiest = 0, capacity
     for server in range(len(state)):
         agent = routers + server
-        state[server] -= (noise[agent] < probabilities[actions[agent]]) & (state[server] > 0)
+        state[server] -= (noise[agent] < (fast if actions[agent] else slow)) & (state[server] > 0)
         fullest, emptiest = max(fullest, state[server]), min(emptiest, state[server])
     return 1.0 * (fullest - emptiest <= spread), False, False
 
@@ -66,17 +65,14 @@ class TeamFlowControl(Domain):
         self.wiring = [[check_int("a server in wiring", j, 0) for j in links] for links in wiring]
         if not self.wiring or not all(0 < len(set(links)) == len(links) for links in self.wiring):
             raise ValueError("wiring must give each router one or more different servers")
-        self.capacity, self._fill = (
-            check_int("capacity", capacity),
-            _FILLS[check_choice("start", start, _FILLS)],
-        )
+        self.capacity = check_int("capacity", capacity)
+        self._fill = _FILLS[check_choice("start", start, _FILLS)]
         self.n_servers = max(map(max, self.wiring)) + 1
+        most_links = max(map(len, self.wiring))
         self.parameters = (
-            np.cumsum([0, *map(len, self.wiring)]),
-            np.concatenate(self.wiring),
-            np.array(
-                [*self.chance_pair("service", service), check_number("arrival", arrival, 0, 1)]
-            ),
+            np.array([np.resize(links, most_links) for links in self.wiring]),  # Short ones repeat.
+            *self.chance_pair("service", service),
+            check_number("arrival", arrival, 0, 1),
             self.capacity,
             check_int("spread", spread, 0),
         )
@@ -97,7 +93,7 @@ class TeamFlowControl(Domain):
         return 1.0 * (states == int(self._fill * self.capacity)).all(axis=1)
 
     def noise_cases(self) -> tuple[FloatArray, FloatArray]:
-        *service, arrival = self.parameters[2]
+        *service, arrival = self.parameters[1:4]
         return self.cases_between(*[[arrival]] * len(self.wiring), *[service] * self.n_servers)
 
     def all_states(self) -> IntArray:

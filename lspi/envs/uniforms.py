@@ -21,6 +21,16 @@ def stream_of(rng: Generator) -> Stream:
     return ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0, interface.state_address
 
 
+class Draws:
+    """A generator with its stream, which is slow to look up, and which a copy must look up anew."""
+
+    def __init__(self, rng: Generator) -> None:
+        self.rng, self.stream = rng, stream_of(rng)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Draws, (self.rng,)
+
+
 @primitive(lambda stream: ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(stream[0])(stream[1]))
 def uniform(typing: Any, stream: Any) -> Any:
     """What `rng.random()` would give."""

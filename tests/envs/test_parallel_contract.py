@@ -77,7 +77,27 @@ def test_misuse_is_refused(env_id):
     env.reset()
     with pytest.raises(ValueError, match=env.agents[-1]):
         env.step(dict.fromkeys(env.agents[:-1], 0))
-    with pytest.raises(ValueError, match="actions"):
-        env.step(dict.fromkeys(env.agents, 99))
+    for wrong in (99, -1, 0.5, 2**64, None):
+        with pytest.raises(ValueError, match="actions"):
+            env.step(dict.fromkeys(env.agents, wrong))
     with pytest.raises(ValueError, match="state"):
         env.reset(options={"state": env.state().astype(int) + 256})
+
+
+def test_what_a_step_returns_is_the_users_to_keep_and_to_change(env_id):
+    for options in [{}] + [{"n_machines": n} for n in (1, 60) if "SysAdmin" in env_id]:
+        env = pettingzoo.make("parallel", env_id, **options)
+        env.reset(seed=0)
+        twin, joint = pickle.loads(pickle.dumps(env)), dict.fromkeys(env.agents, 0)
+        kept, truths = [], []
+        for _ in range(20):
+            seen, *dicts = env.step(joint)
+            truths.append(copy.deepcopy(twin.step({a: np.array([0]) for a in joint})))
+            np.testing.assert_equal((seen, *dicts), truths[-1])
+            first, *others = joint
+            seen[first] += 1
+            dicts[-1][first]["mine"] = True
+            kept.append([(seen[agent], dicts[-1][agent]) for agent in others])
+            for each in (seen, *dicts):
+                each.clear()
+        np.testing.assert_equal(kept, [[(t[0][a], t[-1][a]) for a in others] for t in truths])
