@@ -173,9 +173,9 @@ def _check_values(columns: Mapping[str, Array], action_space: Space[Any]) -> Non
         refuse_rows("weights", weights < 0, weights, "is negative")
         if not weights.any():
             raise ValueError("weights are all zero")
-    if (chances := columns.get("action_probabilities")) is not None:
-        wrong, problem = impossible(chances, action_space)
-        refuse_rows("action_probabilities", wrong, chances, problem)
+    if (probabilities := columns.get("action_probabilities")) is not None:
+        wrong, problem = impossible(probabilities, action_space)
+        refuse_rows("action_probabilities", wrong, probabilities, problem)
     if (masks := columns.get("next_action_masks")) is not None:
         stuck = _stuck(masks, columns["terminated"], action_space)
         refuse_rows("next_action_masks", stuck, masks, "allows no action, yet is not terminated")

@@ -500,6 +500,14 @@ class Dataset:
         return changed
 
     @property
+    def row_weights(self) -> FloatArray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def weighted_rows(self) -> Self:
+        return self if self.weights is None else self[self.weights > 0]
+
+    @property
     def total_weight(self) -> float:
         return len(self) if self.weights is None else float(self.weights.sum())
 

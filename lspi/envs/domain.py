@@ -144,7 +144,7 @@ class Domain(Simulator):
         self.observation_space = spaces.Box(self.state_low, highest, dtype=highest.dtype.type)
 
     @staticmethod
-    def chance_pair(name: str, pair: Any) -> list[float]:
+    def probability_pair(name: str, pair: Any) -> list[float]:
         if np.shape(pair) != (2,):
             raise ValueError(f"{name} must be two probabilities, not {pair!r}")
         return [check_number(name, chance, 0, 1) for chance in pair]

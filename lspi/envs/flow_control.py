@@ -58,8 +58,8 @@ class FlowControl(Domain):
         service_cost: float | None = None,
     ) -> None:
         self.capacity = check_int("capacity", capacity)
-        probabilities = self.chance_pair("arrival", arrival)
-        probabilities += self.chance_pair("departure", departure)
+        probabilities = self.probability_pair("arrival", arrival)
+        probabilities += self.probability_pair("departure", departure)
         usual = SERVICE_COSTS[check_choice("constants", constants, SERVICE_COSTS)]
         costs = [holding_cost, arrival_cost, usual if service_cost is None else service_cost]
         self.parameters = np.array([*probabilities, self.capacity, *floats("the costs", costs)])

@@ -126,9 +126,9 @@ class SysAdmin(Domain):
         starts = _GRAPH + n + 1 + np.searchsorted(by_child[:, 0], np.arange(n + 1))
         self.parameters = np.array(
             [
-                *self.chance_pair("failure", failure), 0,
-                0, *self.chance_pair("pressure", pressure),
-                *self.chance_pair("completion", completion), 0,
+                *self.probability_pair("failure", failure), 0,
+                0, *self.probability_pair("pressure", pressure),
+                *self.probability_pair("completion", completion), 0,
                 check_number("arrival", arrival, 0, 1), *starts, *by_child[:, 1],
             ]
         )  # fmt: skip

@@ -71,7 +71,7 @@ class TeamFlowControl(Domain):
         most_links = max(map(len, self.wiring))
         self.parameters = (
             np.array([np.resize(links, most_links) for links in self.wiring]),  # Short ones repeat.
-            *self.chance_pair("service", service),
+            *self.probability_pair("service", service),
             check_number("arrival", arrival, 0, 1),
             self.capacity,
             check_int("spread", spread, 0),

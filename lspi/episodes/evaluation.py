@@ -143,7 +143,7 @@ def _tally(outcomes: Iterable[Outcome], episodes: int, gamma: float) -> Evaluati
     judged = False
     for running, ages, paid, ended, final, succeeded in outcomes:
         alone = type(running) is int  # Python's numbers are then several times faster.
-        rewards = float(paid) if alone else np.float64(paid)
+        rewards = float(paid) if alone else np.asarray(paid, np.float64)
         returns[running] += rewards
         discounted[running] += gamma**ages * rewards
         if ended if alone else np.count_nonzero(ended):

@@ -4,13 +4,13 @@ LSTDQ with a model sums over next states where the plain form samples one. That 
 LSTDQ computes from one row for each outcome, weighted by its probability.
 """
 
-from typing import Any
-
 import numpy as np
 
+from lspi._utils.arrays import Array, IntArray
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import choices, joint_actions, joint_masks
 from lspi.envs.inspection import EnvLike, describe, require_simulator
+from lspi.envs.simulator import Simulator
 
 
 def exact_transitions(env: EnvLike, pairs: Dataset | None = None) -> Dataset:
@@ -31,7 +31,7 @@ def exact_transitions(env: EnvLike, pairs: Dataset | None = None) -> Dataset:
     else:
         states = simulator.as_states(pairs.observations if pairs.states is None else pairs.states)
         actions = pairs.actions
-        weights = np.ones(len(pairs)) if pairs.weights is None else pairs.weights
+        weights = pairs.row_weights
     pair, case = np.nonzero(np.outer(weights, probabilities))
     states = states[pair]
     step = simulator.step(states, actions[pair], noise[case])
@@ -53,7 +53,7 @@ def exact_transitions(env: EnvLike, pairs: Dataset | None = None) -> Dataset:
     )
 
 
-def _all_pairs(simulator: Any) -> tuple[Any, Any]:
+def _all_pairs(simulator: Simulator) -> tuple[Array, IntArray]:
     states = simulator.all_states()
     joint = joint_actions(simulator.action_space)
     legal = np.ones((len(states), len(joint)), np.bool_)

@@ -314,8 +314,8 @@ class _Reader:
                 values = np.column_stack([read(name, ~usable) for name in names])
                 is_bare = len(names) == 1 and field == "states" and plain(names[0]) in NAMES[field]
                 fields[field] = values[:, 0] if is_bare else values
-        if (chances := fields.get("action_probabilities")) is not None:
-            wrong, problem = impossible(chances, space)
+        if (probabilities := fields.get("action_probabilities")) is not None:
+            wrong, problem = impossible(probabilities, space)
             sheet.refuse(self.parts("action_probabilities")[0], wrong.any(axis=1) & usable, problem)
         picked = {field: values[links.rows] for field, values in fields.items()}
         if self.is_log and (masks := fields.get("action_masks")) is not None:
