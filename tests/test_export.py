@@ -20,6 +20,7 @@ from lspi.agents import FQI, LSPI, LSTD, BehaviourCloning, NotFittedError
 from lspi.offline.conservative_q import MeanQ
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Greedy
+from lspi.values.region import Neighbourhood
 from tests.deployment import awkward_log, awkward_table, dosing, fan_and_vent, feed, opened
 
 pytestmark = pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")
@@ -152,16 +153,17 @@ def test_every_candidate_of_a_portfolio(tmp_path):
         assert found == pytest.approx(policy.probabilities(fresh, None), abs=1e-4)
 
 
-def test_a_policy_that_draws_is_not_changed_in_silence(tmp_path):
+def test_an_agent_that_draws_is_exported_as_it_was_assessed(tmp_path):
     rng = np.random.default_rng(0)
     states = rng.choice(["a", "b"], 400)
     actions = np.where(rng.random(400) < np.where(states == "a", 0.2, 0.9), 0.5, 10)
     table = {"state": states, "action": actions, "reward": np.zeros(400)}
     agent = lspi.fit(lspi.Dataset.from_table(table, observations="state", terminated=True), seed=0)
-    session = assert_acts_alike(agent, pd.DataFrame({"state": ["a", "b", "c"]}), tmp_path)
-    with pytest.warns(UserWarning, match="no verdict covers that policy"):
-        assert agent.export(tmp_path / "policy.onnx")["assessment"] is None
-    facts = agent.export(tmp_path / "policy.onnx", deterministic=False)
+    session = assert_acts_alike(
+        agent, pd.DataFrame({"state": ["a", "b", "c", " b", "B "]}), tmp_path
+    )
+    assert agent.export(tmp_path / "policy.onnx", deterministic=True)["assessment"] is None
+    facts = agent.export(tmp_path / "policy.onnx")
     assert facts["assessment"]["verdict"] == agent.assessment_.verdict
     session, many = opened(tmp_path / "policy.onnx"), pd.DataFrame({"state": ["a"] * 40_000})
     first, second = (session.run(None, feed(session, many))[0] for _ in range(2))
@@ -313,3 +315,25 @@ def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "lspi.export.graph", raising=False)
     with pytest.raises(ImportError, match="the 'onnx' extra"):
         LSPI().export(tmp_path / "policy.onnx")
+
+
+def test_a_row_near_any_landmark_is_supported(tmp_path):
+    agent = LSPI(features.Polynomial(1), gamma=0.9, max_iterations=1).fit(pendulum()[0])
+    marks, box = np.column_stack([np.arange(40.0), np.zeros(40)]), np.full(2, 99.0)
+    agent.region_ = Neighbourhood(-box, box, np.arange(2), np.ones(2), marks, 0.25)
+    agent.export(tmp_path / "policy.onnx")
+    session = opened(tmp_path / "policy.onnx")
+    for places in ([0], [30], [0.5], [], [30.5, 3, 39, 3.5, 20]):
+        seen = np.column_stack([places, np.zeros(len(places))]).astype(np.float32)
+        (supported,) = session.run(["supported"], {"observations": seen})
+        assert supported.tolist() == [place % 1 == 0 for place in places]
+
+
+def test_the_clone_of_a_log_whose_observation_never_varies(tmp_path):
+    seen, actions = np.full((200, 2), 0.5), np.arange(200) % 4 // 3
+    data = lspi.Dataset(seen, actions, actions, seen, np.ones(200))
+    clone = BehaviourCloning(seed=0).fit(data)
+    clone.export(tmp_path / "policy.onnx")
+    session = opened(tmp_path / "policy.onnx")
+    found = session.run(["probabilities"], feed(session, seen[:3]))[0]
+    assert found == pytest.approx(clone.probabilities(seen[:3]), abs=1e-4)

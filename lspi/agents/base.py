@@ -186,8 +186,8 @@ class Agent:
         masks
             Whether it takes `action_masks`. By default it does if the agent's data had masks.
         deterministic
-            As in `predict`. With False the file draws wherever the agent does. None is True, with
-            a warning if the agent draws in states that its log covers.
+            As in `predict`. By default the file draws if the agent does so in the states that its
+            log covers, since its verdict is on that policy, and otherwise it never draws.
         """
         from lspi.export.graph import NotExportable
         from lspi.export.model import export

@@ -9,10 +9,12 @@ from lspi._utils.arrays import FloatArray
 from lspi.data.action_boxes import limits
 from lspi.data.schema import Schema
 from lspi.export.box_q import best_actions
+from lspi.export.features import unknown
 from lspi.export.graph import Tensor, joined
 from lspi.export.inputs import Points
+from lspi.export.networks import outputs
 from lspi.export.policies import fitting
-from lspi.export.values import contained, outputs, unknown
+from lspi.export.regions import contained
 from lspi.offline.box_behaviour import BoxBehaviour
 from lspi.offline.box_q_learning import GRID, BoxNetworkPolicy, Terms
 from lspi.policies.box import BoxClone, BoxQPolicy, Rounding

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import FloatArray, all_settings
-from lspi.export.features import features, standardised
+from lspi.export.features import features, standardised, unknown, weighed
 from lspi.export.graph import Tensor, joined
 from lspi.export.inputs import Points
-from lspi.export.values import _forests, _scores, unknown
+from lspi.export.values import forest_sums, network_scores
 from lspi.features.actions import TimesActions
+from lspi.features.basis import Basis
 from lspi.solvers.boxes import PAST_THE_WALL, climb_limits
 from lspi.solvers.forests import Forest
 from lspi.values.box_q import GRID, LinearBoxQ, RegressorBoxQ, quadratic_probes
@@ -20,12 +21,8 @@ Along = Callable[[Tensor, int], Tensor]
 """From that many candidate actions side by side in each row, to a column of Q for each."""
 
 
-def _weighed(basis: Any, points: Points, table: FloatArray) -> Tensor:
-    """The features times `table`. A subclass of one of our bases is the user's code."""
-    found = features.registry.get(type(basis), features.registry[object])(basis, points)
-    if not basis.has_slots:
-        return found @ table
-    return found.rows_of(np.vstack([table, 0 * table[0]])).reduced("Sum", keepdims=False)
+def _weighed(basis: Basis, points: Points, table: FloatArray) -> Tensor:
+    return weighed(basis, features(basis, points), table)
 
 
 def _of_joined_rows(q: Any, both: Points) -> Tensor:
@@ -35,24 +32,24 @@ def _of_joined_rows(q: Any, both: Points) -> Tensor:
         raise unknown(q)
     rows, model = standardised(q.standardiser, both), q.model
     if isinstance(model, Forest):
-        return _forests({0: model}, rows, 1) / len(model.roots) + model.origin
+        return forest_sums({0: model}, rows, 1) / len(model.roots) + model.origin
     if isinstance(model, NetworkScores):
-        return _scores(model, rows)
+        return network_scores(model, rows)
     raise unknown(model)
 
 
 def _along(q: Any, points: Points) -> Along:
-    size, basis = q.schema.action_size, getattr(q, "basis", None)
+    size = q.schema.action_size
 
     def repeated(rows: Tensor, count: int, width: int) -> Tensor:
         return rows.shaped("Tile", [1, count]).shaped("Reshape", [-1, width])
 
     def along(candidates: Tensor, count: int) -> Tensor:
         actions = candidates.shaped("Reshape", [-1, size])
-        if type(basis) is TimesActions:
-            width = basis.of_actions(np.zeros((1, size))).shape[1]
-            own = _weighed(basis.features, points, q.weights.reshape(width, -1).T)
-            monomials = features(basis.monomials, Points(actions, size, False))
+        if type(getattr(q, "basis", None)) is TimesActions:
+            width = q.basis.of_actions(np.zeros((1, size))).shape[1]
+            own = _weighed(q.basis.features, points, q.weights.reshape(width, -1).T)
+            monomials = features(q.basis.monomials, Points(actions, size, False))
             values = (repeated(own, count, width) * monomials).reduced("Sum")
         else:
             rows = joined([repeated(points.rows, count, points.width), actions])

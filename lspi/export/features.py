@@ -1,14 +1,13 @@
 """The built-in bases. A dense one gives its features, and a sparse one its active columns."""
 
 from functools import singledispatch
-from typing import Any
 
 import numpy as np
 
 from lspi._utils.arrays import FloatArray
 from lspi.export.graph import NotExportable, Tensor, joined
 from lspi.export.inputs import Points
-from lspi.features.basis import BoxBasis
+from lspi.features.basis import Basis, BoxBasis
 from lspi.features.bicycle import BicycleBasis
 from lspi.features.custom import Function, StateActionFeatures, Transformer
 from lspi.features.indicators import Bins, Tabular, TileCoding
@@ -16,7 +15,12 @@ from lspi.features.kernel import Kernel
 from lspi.features.scaling import Standardiser
 from lspi.features.smooth import RBF, Fourier, Polynomial, RBFGrid
 
-USE_RULES = "lspi.explain gives rules that imitate it, and those can be exported"
+_USE_RULES = "lspi.explain gives rules that imitate it, and those can be exported"
+
+
+def unknown(part: object) -> NotExportable:
+    name = type(part).__name__.lstrip("_")
+    return NotExportable(f"it acts by a {name}, which has no ONNX form. {_USE_RULES}")
 
 
 def standardised(standardiser: Standardiser, points: Points) -> Tensor:
@@ -59,18 +63,32 @@ def gaussians(basis: RBF, rows: Tensor) -> Tensor:
     return with_one(rows.closeness(scale, basis.centres * scale).op("Max", -300.0).op("Exp"))
 
 
+def features(basis: Basis, points: Points) -> Tensor:
+    """(rows, features) or, if the basis `has_slots`, the (rows, slots) columns that are 1.
+
+    The basis's type must match exactly, since a subclass of one of ours is the user's code.
+    """
+    return _translated.registry.get(type(basis), _translated.registry[object])(basis, points)
+
+
+def weighed(basis: Basis, found: Tensor, table: FloatArray) -> Tensor:
+    """What `features` found, times a table with a row for each feature."""
+    if not basis.has_slots:
+        return found @ table
+    return found.rows_of(np.vstack([table, 0 * table[0]])).reduced("Sum", keepdims=False)
+
+
 @singledispatch
-def features(basis: Any, points: Points) -> Tensor:
-    """(rows, features) or, if the basis `has_slots`, the (rows, slots) columns that are 1."""
+def _translated(basis: Basis, points: Points) -> Tensor:
     is_own = isinstance(basis, Function | StateActionFeatures | Transformer)
     is_own |= not type(basis).__module__.startswith("lspi.")
     what = (
-        f"your own code. {USE_RULES}" if is_own else f"a compiled game, in {type(basis).__name__}"
+        f"your own code. {_USE_RULES}" if is_own else f"a compiled game, in {type(basis).__name__}"
     )
     raise NotExportable(f"its features are worked out by {what}")
 
 
-@features.register
+@_translated.register
 def _(basis: Polynomial, points: Points) -> Tensor:
     terms: list[list[int]] = [[]]
     for parent, variable in zip(basis._parents, basis._variables, strict=True):
@@ -79,17 +97,17 @@ def _(basis: Polynomial, points: Points) -> Tensor:
     return _products(unit * 2 - 1, terms) if basis.constant else _products(unit, terms[1:])
 
 
-@features.register
+@_translated.register
 def _(basis: Fourier, points: Points) -> Tensor:
     return _unit(basis, points).affine(basis._frequencies, [np.pi / 2]).op("Sin")
 
 
-@features.register
+@_translated.register
 def _(basis: RBF, points: Points) -> Tensor:
     return gaussians(basis, points.rows)
 
 
-@features.register
+@_translated.register
 def _(basis: RBFGrid, points: Points) -> Tensor:
     return gaussians(basis._rbf, points.rows)
 
@@ -99,12 +117,12 @@ def unwhitened(basis: Kernel, points: Points) -> Tensor:
     return gaussians(basis._gaussians, standardised(basis.standardiser, points))
 
 
-@features.register
+@_translated.register
 def _(basis: Kernel, points: Points) -> Tensor:
     return unwhitened(basis, points) @ basis.whitening
 
 
-@features.register
+@_translated.register
 def _(basis: BicycleBasis, points: Points) -> Tensor:
     off = angle = points.rows.columns([5])
     sign = (angle >= 0).astype(np.float64) * 2 - 1
@@ -121,7 +139,7 @@ def _place_values(sizes: FloatArray) -> FloatArray:
     return np.cumprod([1, *sizes[:0:-1]])[::-1]
 
 
-@features.register
+@_translated.register
 def _(basis: TileCoding, points: Points) -> Tensor:
     position = _unit(basis, points).op("Clip", 0.0, 1 - 1e-12) * basis._tiles
     tiles = (position.unsqueezed() + basis._shifts).astype(np.int64)
@@ -129,13 +147,13 @@ def _(basis: TileCoding, points: Points) -> Tensor:
     return tiles @ _place_values(basis._tiles + 1) + firsts
 
 
-@features.register
+@_translated.register
 def _(basis: Bins, points: Points) -> Tensor:
     digits = (points.rows.unsqueezed(2) >= basis.edges).astype(np.int64).reduced("Sum", False, 2)
     return digits @ _place_values(np.full(points.width, len(basis.edges) + 1))[:, None]
 
 
-@features.register
+@_translated.register
 def _(basis: Tabular, points: Points) -> Tensor:
     """A row that has no cell gets the place after the last."""
     found = points.places_among(basis.cells)

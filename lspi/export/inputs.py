@@ -15,6 +15,7 @@ from lspi.features.basis import as_points
 from lspi.features.indicators import as_float32
 
 _LARGEST_EXACT_FLOAT32 = 2**24
+_NARROW = 32
 
 
 class Points(NamedTuple):
@@ -27,6 +28,11 @@ class Points(NamedTuple):
     def selection(self, columns: Array) -> FloatArray:
         """The matrix that picks out those columns."""
         return 1.0 * (np.arange(self.width)[:, None] == columns)
+
+    def columns(self, places: Array) -> Tensor:
+        """Those columns. In narrow rows a product picks them out faster than Gather does."""
+        is_narrow = self.width <= _NARROW
+        return self.rows @ self.selection(places) if is_narrow else self.rows.columns(places)
 
     def places_among(self, states: Array) -> Tensor:
         """Each row's first equal among `states`, or else their number.
@@ -61,12 +67,13 @@ def named_columns(schema: Schema) -> list[Column] | None:
 
 
 def _category(column: Column, texts: Tensor) -> Tensor:
-    """A graph cannot fold case, so the usual spellings of each category are listed."""
+    """A graph cannot fold case or trim, so the usual spellings of each category are listed."""
     spellings = [*column.categories]
     for text in column.categories:
         forms = (text.lower(), text.upper(), text.title(), text.capitalize(), f"{text}.0")
         spellings += [*forms, text.removesuffix(".0"), unicodedata.normalize("NFD", text)]
-    spellings = list(dict.fromkeys(spellings))
+    padded = [form.format(text) for text in spellings for form in (" {}", "{} ", " {} ")]
+    spellings = list(dict.fromkeys(spellings + padded))
     every = Labels([*spellings, "\0" + max(spellings)], np.arange(len(spellings) + 1))
     encoded = column.encoder(every)(slice(None)).astype(np.float64)
     table, places = np.unique(encoded, axis=0, return_inverse=True)

@@ -1,7 +1,6 @@
 """The whole file: its inputs, its outputs, and what it says about itself."""
 
 import json
-import warnings
 from os import PathLike
 from typing import Any
 
@@ -14,19 +13,13 @@ from lspi.export.amounts import amounts, places, rounded
 from lspi.export.graph import Graph, NotExportable, Tensor, joined
 from lspi.export.inputs import Points, legal_actions, legal_together, named_columns, observed
 from lspi.export.policies import NEEDS_A_SOLVER, probabilities
-from lspi.export.values import contained
+from lspi.export.regions import contained
 from lspi.offline.assessment import Assessment
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.layers import draws
 from lspi.policies.recoded import RecodedPolicy
 from lspi.storage.archive import replacing
 from lspi.values.region import Region
-
-_NOT_AS_ASSESSED = (
-    "this agent may draw its actions, but the file always takes the likeliest one, and no verdict "
-    "covers that policy. Pass deterministic=False (--no-deterministic) for a file that draws, or "
-    "True to accept this"
-)
 
 
 def _written(actions: Any) -> Array:
@@ -35,9 +28,9 @@ def _written(actions: Any) -> Array:
     return named.astype(str).astype(object) if named.dtype.kind in "OU" else named
 
 
-def _drawn(chances: Tensor) -> Tensor:
-    """The winner of a race of exponential clocks, with these rates."""
-    return (chances.op("RandomUniformLike").op("Log") / chances).argmax()
+def _drawn(shares: Tensor) -> Tensor:
+    """A draw from each row of probabilities: the first to ring of clocks with those rates."""
+    return (shares.op("RandomUniformLike").op("Log") / shares).argmax()
 
 
 def _choices(
@@ -93,7 +86,8 @@ def export(
     deterministic: bool | None,
 ) -> dict[str, Any]:
     """Writes the file, and gives the facts that it keeps as metadata."""
-    schema, graph, never_draws = policy.schema, Graph(), deterministic in (None, True)
+    schema, graph = policy.schema, Graph()
+    never_draws = not draws(policy) if deterministic is None else deterministic
     if not schema.is_one_agent or schema.takes_turns:
         raise NotExportable(NEEDS_A_SOLVER)
     points = observed(graph, schema)
@@ -105,7 +99,7 @@ def export(
         facts = write(policy, points, legal, never_draws)
     if region is not None:
         graph.output("supported", contained(region, points).shaped("Squeeze", [1]))
-    is_changed = never_draws and draws(policy)
+    is_changed = never_draws and draws(policy)  # The verdict is then on another policy.
     facts |= {
         "columns": _columns(schema),
         "action_columns": schema.action_columns,
@@ -113,8 +107,6 @@ def export(
         "assessment": None if is_changed or assessment is None else assessment.to_json(),
     }
     content = graph.serialised(__version__, {key: json.dumps(facts[key]) for key in facts})
-    if is_changed and deterministic is None:
-        warnings.warn(_NOT_AS_ASSESSED, stacklevel=3)
     with replacing(path) as file:
         file.write(content)
     return facts | graph.ports()

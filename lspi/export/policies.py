@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from lspi.export.features import unknown
 from lspi.export.graph import NotExportable, Tensor
 from lspi.export.inputs import Points
-from lspi.export.values import contained, habits, ranked, unknown
+from lspi.export.regions import contained
+from lspi.export.values import habits, ranked
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.recoded import RecodedPolicy
 from lspi.policies.rules import Conditions, RulePolicy
@@ -29,7 +31,7 @@ def _masked(values: Tensor, masks: Tensor | None) -> Tensor:
 
 
 def _certain(values: Tensor, count: int) -> Tensor:
-    """Of the first best action."""
+    """Probability 1 for the first best action of each row."""
     best = values.argmax(keepdims=True)
     return best.op("Equal", np.arange(count)).astype(np.float64)
 
