@@ -108,3 +108,22 @@ def test_a_gif_says_who_plays_and_the_score(tmp_path, monkeypatch):
     options = {"opponent": "uniform", "side": "min", "seed": 0}
     steps = save_gif(lspi.solve(env), env, tmp_path / "a.gif", **options)["steps"]
     assert written[-3:] == ["random: -1", "GamePlan: 1", f"score after step {steps}"]
+
+
+def test_texts_and_dimensions_that_do_not_fit_are_refused():
+    agent = LSPI().fit(lspi.exact_transitions("LSPI/ChainWalk-v0"))
+    for plot in (plots.value_map, plots.policy_map, plots.mixed_strategies, plots.q_iterations):
+        plot(agent, action_names=np.array(["west", "east"]))
+        with pytest.raises(ValueError, match="action_names has 1 entries, where 2 are needed"):
+            plot(agent, action_names=["west"])
+    with pytest.raises(ValueError, match="dimensions must be"):
+        plots.value_map(agent, dimensions=[3])
+    with pytest.raises(ValueError, match="an amount is repeated"):
+        plots.learning_curve([1, 1], [[0], [5]])
+
+
+def test_data_that_names_its_actions_needs_no_env():
+    metadata = {"env_id": "LSPI/ChainWalk-v0", "env_kwargs": {"unknown": 1}}
+    data = lspi.Dataset([0, 1], ["in", "out"], [0, 1], [1, 0], [1, 1], metadata=metadata)
+    legend = plots.value_map(LSPI(Tabular(), gamma=0).fit(data), 0, 1).axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["in", "out"]

@@ -160,5 +160,7 @@ def learning_curve(
     for name, runs in curves.items():
         if len(runs) != len(amounts):
             raise ValueError(f"scores {name!r} has {len(runs)} entries for {len(amounts)} amounts")
+    if len(set(amounts)) < len(amounts):
+        raise ValueError("an amount is repeated: put all of its runs in one entry of scores")
     series = {name: dict(zip(amounts, runs, strict=True)) for name, runs in curves.items()}
     return curve_panels([Panel(series, x_label, y_label)], path=path)

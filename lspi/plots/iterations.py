@@ -10,7 +10,7 @@ from lspi._utils.checks import check_choice, check_int
 from lspi.envs.inspection import recorded_env
 from lspi.planning import policy_values, solve
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
-from lspi.plots.names import action_names_of
+from lspi.plots.names import action_names_of, texts_or
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +82,7 @@ def q_iterations(
     if len(states := plan.states) > _MOST_STATES:
         raise ValueError(f"{len(states):,} states are over this plot's limit of {_MOST_STATES:,}")
     places = states.ravel() if states.size == len(states) else np.arange(len(states))
-    names = list(action_names or action_names_of(schema))
+    names = texts_or("action_names", action_names, action_names_of(schema))
     colours = [COLOURS[action % len(COLOURS)] for action in range(schema.joint_count)]
     shown = min(agent.report_.iterations, check_int("most", most))
     rows, columns = -(-shown // _COLUMNS), min(shown, _COLUMNS)

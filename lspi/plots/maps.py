@@ -13,7 +13,7 @@ from lspi._utils.docstrings import documented_like
 from lspi.data.action_boxes import limits
 from lspi.data.schema import Schema
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
-from lspi.plots.names import action_names_of
+from lspi.plots.names import action_names_of, texts_or
 from lspi.plots.slices import grid_over
 
 if TYPE_CHECKING:
@@ -25,7 +25,8 @@ _MOST_TICKS = 20
 def _label(axes: Any, schema: Schema, shown: Sequence[int], labels: Sequence[str] | None) -> None:
     own = [name for column in schema.columns or () for name in column.position_names]
     is_alone = math.prod(schema.observation_shape or ()) == 1
-    names = labels or [own[i] if own else "observation" + f"[{i}]" * (not is_alone) for i in shown]
+    usual = [own[i] if own else "observation" + f"[{i}]" * (not is_alone) for i in shown]
+    names = usual if labels is None else labels
     axes.set(**dict(zip(["xlabel", "ylabel"], names, strict=False)))
 
 
@@ -89,7 +90,8 @@ def value_map(
         for action, line in enumerate(agent.q_values(observations).T):
             axes.plot(lines[0], line, ".-", color=COLOURS[action % len(COLOURS)])
         axes.set(ylabel="Q")
-        axes.legend(axes.lines, action_names or action_names_of(schema), title="action")
+        names = texts_or("action_names", action_names, action_names_of(schema))
+        axes.legend(axes.lines, names, title="action")
     _label(axes, schema, dimensions[: len(lines)], labels)
     return finish(figure, path)
 
@@ -122,16 +124,18 @@ def policy_map(
     lines, observations = grid_over(agent, low, high, dimensions, at)
     schema, flat = agent.policy_.schema, len(lines) == 1
     column = int(check_choice("column", column, range(schema.action_size)))
-    actions, names = _actions(agent, observations)[:, column], list(action_names or ())
+    actions = _actions(agent, observations)[:, column]
     palette: Any = "viridis"
     if schema.is_continuous:
         ends = [end[column] for end in limits(schema.action_space)]
         least, most = ends if np.isfinite(ends).all() else (actions.min(), actions.max())
+        names = [] if action_names is None else list(action_names)
         ticks = np.linspace(least, most, len(names))
     else:
         total = int(schema.action_counts[column])
         least, most, ticks = -0.5, total - 0.5, np.arange(0, total, math.ceil(total / _MOST_TICKS))
-        names = np.take(names or action_names_of(schema, column), ticks).tolist()
+        every = texts_or("action_names", action_names, action_names_of(schema, column))
+        names = np.take(every, ticks).tolist()
         palette = ListedColormap(COLOURS[:total]) if total <= len(COLOURS) else "turbo"
     figure, axes = new_figure(height=2.0 if flat else 4.2)
     mesh = axes.pcolormesh(

@@ -44,6 +44,8 @@ def grid_over(
     schema = agent.policy_.schema
     size, bounds = math.prod(schema.observation_shape), whole_bounds(schema)
     shown = list(dimensions[:size])
+    if not (len(set(shown)) == len(shown) in (1, 2) and all(-size <= i < size for i in shown)):
+        raise ValueError(f"dimensions must be one or two of the observation's {size} columns")
     if bounds is not None:
         low, high = (
             own[shown] if end is None else end for end, own in zip((low, high), bounds, strict=True)
@@ -52,10 +54,10 @@ def grid_over(
         raise ValueError("say which observations to plot: pass low and high")
     is_whole = bounds is not None or _are_whole(agent)
     most = _MOST_WHOLE_POINTS if len(shown) == 1 else _GRID_POINTS
-    ends = zip(floats("low", low).ravel(), floats("high", high).ravel(), strict=True)
-    lines = [_line(first, last, is_whole, most) for first, last in ends]
-    if len(lines) != len(shown):
+    low, high = floats("low", low).ravel(), floats("high", high).ravel()
+    if not len(low) == len(high) == len(shown):
         raise ValueError(f"low and high need one number for each of dimensions {shown}")
+    lines = [_line(first, last, is_whole, most) for first, last in zip(low, high, strict=True)]
     grid = np.zeros((math.prod(map(len, lines)), size)) + np.ravel(at)
     grid[:, shown] = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*lines)])
     grid = grid.astype(np.int64) if is_whole and not (grid % 1).any() else grid

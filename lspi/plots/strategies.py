@@ -10,7 +10,7 @@ import numpy as np
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
-from lspi.plots.names import action_names_of
+from lspi.plots.names import action_names_of, texts_or
 from lspi.plots.slices import grid_over, whole_bounds
 
 if TYPE_CHECKING:
@@ -62,13 +62,13 @@ def mixed_strategies(
     batch = schema.observations(observations)[0]
     if len(batch) > _MOST_STATES:
         raise ValueError(f"over this plot's limit of {_MOST_STATES:,} observations: pass fewer")
-    if labels is None:
-        labels = [" ".join(f"{cell:.3g}" for cell in np.ravel(each)[:8]) for each in batch]
+    cells = [" ".join(f"{cell:.3g}" for cell in np.ravel(each)[:8]) for each in batch]
+    labels = texts_or("labels", labels, cells)
     sides, places = SIDES[: 1 + schema.is_game], np.arange(len(batch))
     ticks = places[:: -(-len(batch) // _MOST_TICKS)]
     figure, grid = new_figure(7.2, 0.8 + 2.4 * len(sides), rows=len(sides))
     for side, axes in zip(sides, np.ravel(grid), strict=True):
-        names = list(action_names or _names(schema, side))
+        names = texts_or("action_names", action_names, _names(schema, side))
         shares = agent.policy_.player(side).probabilities(batch, None)
         bars = [
             axes.bar(
