@@ -37,7 +37,7 @@ class Arena:
         elif view.reset(seed=0)[1].get("action_mask") is not None:
             self.algorithms = ["MaskablePPO"]
         else:
-            self.algorithms = ["DQN", "PPO", "A2C"][self.is_team :]
+            self.algorithms = ["PPO", "A2C"] if self.is_team else ["DQN", "PPO", "A2C"]
         view.close()
         solvable = self.recipe is not None and self.recipe.is_solvable
         self.optimum = solve(make(env_id, **env_kwargs), gamma=self.gamma) if solvable else None
@@ -58,8 +58,8 @@ class Arena:
         joint = ParallelRecorder(env)
         return (FixedOpponent if self.recipe.opponent else JointAction)(joint), joint
 
-    def agent(self) -> Any:
-        return (LSPI if self.recipe is None else self.recipe.agent)(gamma=self.gamma)
+    def agent(self, seed: int) -> Any:
+        return (LSPI if self.recipe is None else self.recipe.agent)(gamma=self.gamma, seed=seed)
 
     def collect(self, steps: int, seed: int) -> Dataset:
         if self.recipe is None:
@@ -72,8 +72,8 @@ class Arena:
             return evaluate(policy, env, episodes=episodes, seed=seed, gamma=self.gamma)
         return self.recipe.evaluate(policy, episodes, seed, gamma=self.gamma)
 
-    def exploitability(self, *forms: Any) -> float | None:
-        """The least over the forms of one player; None unless this is a game that we can solve."""
+    def exploitability(self, *policies: Any) -> float | None:
+        """The least among one player's policies. None unless this is a game that we can solve."""
         if self.optimum is None:
             return None
-        return min(exploitability(form, self.optimum) for form in forms)
+        return min(exploitability(policy, self.optimum) for policy in policies)

@@ -49,9 +49,8 @@ class Learner:
     """An SB3 model, and the scaling of observations that it has learned with."""
 
     def __init__(self, arena: Arena, algorithm: str, settings: dict[str, Any], seed: int) -> None:
-        options: dict[str, Any] = {"gamma": min(arena.gamma, 0.99)} | deepcopy(
-            settings
-        )  # SB3 adds to what it is given.
+        # A copy, since SB3 adds to what it is given.
+        options: dict[str, Any] = {"gamma": min(arena.gamma, 0.99)} | deepcopy(settings)
         view, self._recorder = arena.recorded_view(options.pop("training_starts", False))
         self._masked = algorithm == "MaskablePPO"
         self._space = view.observation_space
@@ -82,7 +81,7 @@ class Learner:
         masks = {"action_masks": action_masks} if self._masked else {}
         return self.model.predict(self._inputs(observation), deterministic=True, **masks)
 
-    def forms(self) -> list[Any]:
+    def policies(self) -> list[Any]:
         """Its greedy policy and, if it has one, its mixed one."""
 
         def probabilities(observations: Any) -> Any:
@@ -92,10 +91,10 @@ class Learner:
 
         is_mixed = isinstance(self.model.action_space, spaces.Discrete | spaces.MultiDiscrete)
         is_mixed = is_mixed and hasattr(self.model.policy, "get_distribution")
-        return [self, *[Batched(probabilities)] * is_mixed]
+        return [self, Batched(probabilities)] if is_mixed else [self]
 
-    def train(self, checkpoints: Sequence[int], look: Callable[[int, float], Any]) -> None:
-        """`look(samples, seconds)` is called at each. The last may be passed by one rollout."""
+    def train(self, checkpoints: Sequence[int], measure: Callable[[int, float], Any]) -> None:
+        """Calls `measure(samples, seconds)` at each. A rollout may overshoot the last."""
         waiting, started = list(checkpoints[:-1]), time.perf_counter()
 
         def after_step(*scopes: Any) -> bool:
@@ -103,13 +102,13 @@ class Learner:
             # One step late, so that the update on the checkpoint's own sample is done.
             if waiting and self.model.num_timesteps > waiting[0]:
                 seconds = time.perf_counter() - started
-                look(waiting.pop(0), seconds)
+                measure(waiting.pop(0), seconds)
                 started = time.perf_counter() - seconds
             return True
 
         with _training():
             self.model.learn(checkpoints[-1], callback=after_step)
-            look(self.model.num_timesteps, time.perf_counter() - started)
+            measure(self.model.num_timesteps, time.perf_counter() - started)
         self._scaler.close()
 
 

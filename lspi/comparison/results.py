@@ -40,10 +40,21 @@ def _rising(curve: dict[int, list[Point]], x: str, y: str) -> dict[float, list[f
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
+    """What `lspi.compare` measured. It prints as a table.
+
+    Parameters
+    ----------
+    env_id
+        The env that all agents learned on.
+    points
+        Each run's score at each checkpoint.
+    settings
+        Those of each SB3 algorithm.
+    """
+
     env_id: str
     points: list[Point]
     settings: dict[str, dict[str, Any]]
-    """Those of each SB3 algorithm."""
 
     def curves(self) -> dict[str, dict[int, list[Point]]]:
         """The runs, by agent and then by samples."""

@@ -19,33 +19,42 @@ _SCORING, _TUNING = 10**6, 1000
 
 
 def _point(
-    arena: Arena, name: str, forms: list[Any], seed: int, samples: int, seconds: float, tests: int
+    arena: Arena,
+    name: str,
+    policies: list[Any],
+    seed: int,
+    samples: int,
+    seconds: float,
+    episodes: int,
 ) -> Point:
-    score = float(arena.evaluate(forms[0], tests, seed + _SCORING).returns.mean())
-    return Point(name, seed, samples, seconds, score, arena.exploitability(*forms))
+    score = float(arena.evaluate(policies[0], episodes, seed + _SCORING).returns.mean())
+    return Point(name, seed, samples, seconds, score, arena.exploitability(*policies))
 
 
-def _fitted(arena: Arena, data: Dataset) -> tuple[Any, float]:
-    agent, started = arena.agent(), time.perf_counter()
+def _fitted(arena: Arena, data: Dataset, seed: int) -> tuple[Any, float]:
+    agent, started = arena.agent(seed), time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         agent.fit(data)  # The first checkpoints have far too few samples to settle on.
     return agent, time.perf_counter() - started
 
 
-def our_run(arena: Arena, steps: int, seed: int, tests: int) -> list[Point]:
+def our_run(arena: Arena, steps: int, seed: int, episodes: int) -> list[Point]:
     """A fresh dataset and fit for each checkpoint."""
     points, amounts = [], tuning.checkpoints(steps)
-    _fitted(arena, arena.collect(amounts[0], seed))  # Loads the kernels, as an import does SB3.
+    # Loading our kernels is not timed, and nor is importing SB3.
+    _fitted(arena, arena.collect(amounts[0], seed), seed)
     for samples in amounts:
         started = time.perf_counter()
-        agent = _fitted(arena, arena.collect(samples, seed))[0]
+        agent = _fitted(arena, arena.collect(samples, seed), seed)[0]
         seconds = time.perf_counter() - started
-        points.append(_point(arena, type(agent).__name__, [agent], seed, samples, seconds, tests))
+        points.append(
+            _point(arena, type(agent).__name__, [agent], seed, samples, seconds, episodes)
+        )
     return points
 
 
 def online_run(
-    arena: Arena, algorithm: str, settings: dict[str, Any], steps: int, seed: int, tests: int
+    arena: Arena, algorithm: str, settings: dict[str, Any], steps: int, seed: int, episodes: int
 ) -> list[Point]:
     """One SB3 run, and at each checkpoint our fit on exactly the samples that it had seen."""
     from lspi.comparison.online import Learner
@@ -53,15 +62,17 @@ def online_run(
     learner = Learner(arena, algorithm, settings, seed)
     points: list[Point] = []
 
-    def look(samples: int, seconds: float) -> None:
-        points.append(_point(arena, algorithm, learner.forms(), seed, samples, seconds, tests))
+    def measure(samples: int, seconds: float) -> None:
+        points.append(
+            _point(arena, algorithm, learner.policies(), seed, samples, seconds, episodes)
+        )
 
-    learner.train(tuning.checkpoints(steps), look)
+    learner.train(tuning.checkpoints(steps), measure)
     seen = learner.dataset
     for samples in [point.samples for point in points]:
-        agent, seconds = _fitted(arena, seen[:samples])
+        agent, seconds = _fitted(arena, seen[:samples], seed)
         name = f"{type(agent).__name__} on {algorithm}'s samples"
-        points.append(_point(arena, name, [agent], seed, samples, seconds, tests))
+        points.append(_point(arena, name, [agent], seed, samples, seconds, episodes))
     return points
 
 

@@ -104,11 +104,11 @@ def tune(
     def run(number: int, seed: int) -> None:
         learner = Learner(arena, algorithm, options[number], seed)
 
-        def look(samples: int, seconds: float) -> None:
+        def measure(samples: int, seconds: float) -> None:
             score = arena.evaluate(learner, _EPISODES, seed)
             scores[number].append((score.returns.mean(), score.discounted_returns.mean()))
 
-        learner.train(checkpoints(max(steps // 2, 1), 4), look)
+        learner.train(checkpoints(max(steps // 2, 1), 4), measure)
         advance(1)
 
     def ranked(numbers: Any) -> list[int]:
