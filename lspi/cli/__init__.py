@@ -23,9 +23,8 @@ def _with_flags(message: str, arguments: Namespace) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A log's text may not fit the terminal's encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log's text may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     from lspi.cli import commands  # Only now, so that --help is instant.
 

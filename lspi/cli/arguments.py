@@ -30,7 +30,10 @@ _RECIPES = "default: the recipe's"
 
 def _env(command: ArgumentParser, required: bool = True) -> None:
     text = "an env id, as `lspi list` shows" if required else "default: the one it learned on"
-    command.add_argument("env", metavar="ID", nargs=None if required else "?", help=text)
+    command.add_argument(
+        "env", metavar="ID", nargs=None if required else "?", help=text,
+        type=lambda env_id: env_id.removeprefix("lspi:"),
+    )  # fmt: skip
     command.add_argument(
         "-e", "--env-arg", type=_setting, action="append", default=[], metavar="NAME=VALUE",
         help="an argument of the env; may be repeated",
@@ -118,7 +121,7 @@ def _data(command: ArgumentParser, metavar: str, text: str) -> None:
     _text_table(command)
 
 
-def _switch(command: Any, flag: str, text: str) -> None:
+def _switch(command: argparse._ActionsContainer, flag: str, text: str) -> None:
     """It is None unless the flag, or its --no- form, is given."""
     command.add_argument(flag, action=argparse.BooleanOptionalAction, help=text)
 
@@ -191,11 +194,7 @@ def build_parser() -> ArgumentParser:
     _agent(export := add("export", "write an agent as an ONNX file"))
     _output(export)
     _switch(export, "--masks", "whether it takes action_masks; default: if its log had masks")
-    _switch(
-        export,
-        "--deterministic",
-        "whether an agent that draws takes its likeliest action instead; default: it does",
-    )
+    _switch(export, "--deterministic", "take the likeliest action, even if the agent draws")
 
     _agent(predict := add("predict", "give an agent's action for each row"))
     predict.add_argument("states", metavar="TABLE", type=Path, help="a row for each observation")
@@ -205,6 +204,7 @@ def build_parser() -> ArgumentParser:
         "--supported",
         "add a column for whether the log had anything like the row; default: if any is false",
     )
+    _switch(predict, "--masks", "whether to obey mask_0, mask_1, ...; default: if its log had them")
     _text_table(predict)
 
     _data(add("inspect", "summarise a dataset or an agent"), "FILE", "a dataset, table or agent")

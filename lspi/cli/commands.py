@@ -14,8 +14,8 @@ from lspi.agents import Agent
 from lspi.agents.amounts import logger_of
 from lspi.agents.explanation import explain
 from lspi.agents.portfolio import fit
-from lspi.cli import files, lookup
-from lspi.cli.inspection import as_text
+from lspi.cli import files, lookup, outputs
+from lspi.cli.inspection import agent_facts, as_text, outcome_facts
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import UnusedRowsWarning
 from lspi.data.oddities import SuspectDataWarning
@@ -55,9 +55,7 @@ def _dataset_result(data: Dataset) -> Result:
 def _fit_result(agent: Agent) -> Result:
     report, mirrored = agent.report_, bool(getattr(agent, "mirror", False))
     name = type(agent).__name__
-    facts = {"method": name, "gamma": agent.gamma_, "mirrored": mirrored} | {
-        key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
-    }
+    facts = {"method": name, "gamma": agent.gamma_, "mirrored": mirrored} | outcome_facts(report)
     text = f"{name}{' on the samples and their mirror images' * mirrored}, {report}"
     if (assessment := getattr(agent, "assessment_", None)) is not None:
         facts["assessment"] = assessment.to_json()
@@ -101,17 +99,18 @@ def run_command(arguments: Namespace) -> Result:
     seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
     settings = experiment.best_settings | _given(arguments, "gamma", "max_iterations", "mirror")
     agent = experiment.agent(seed=seed, **settings)
-    folder = arguments.output or lookup.new_run_folder(experiment.env_id)
+    outputs.require_folder(arguments.output or outputs.RUNS)
     data = experiment.collect(arguments.episodes, seed, progress=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    agent.fit(data, progress=True).save(agent_path := folder / "agent.lspi")
+    agent.fit(data, progress=True)
+    folder = outputs.run_folder(arguments.output, experiment.env_id)
+    agent.save(agent_path := folder / "agent.lspi")
     score = experiment.evaluate(agent, arguments.eval_episodes, seed + 1, progress=True)
-    files = {"agent": str(agent_path)}
+    paths = {"agent": str(agent_path)}
     if experiment.picture is not None:
         experiment.picture(
             experiment, agent, picture_path := folder / experiment.picture_name, seed + 2
         )
-        files["picture"] = str(picture_path)
+        paths["picture"] = str(picture_path)
     exact = {}
     if experiment.is_solvable:
         best = solve(experiment.make_env(), gamma=agent.gamma_)
@@ -128,7 +127,7 @@ def run_command(arguments: Namespace) -> Result:
             for side, loss in exact.items()
         ),
         f"Thesis:    {experiment.thesis}",
-        f"Saved:     {', '.join(files.values())} ({seconds:.1f} s in all)",
+        f"Saved:     {', '.join(paths.values())} ({seconds:.1f} s in all)",
     ]
     facts = {
         "env": experiment.env_id,
@@ -138,7 +137,7 @@ def run_command(arguments: Namespace) -> Result:
         "evaluation": score.to_json(),
         **({"exploitability": exact} if exact else {}),
         "thesis": experiment.thesis,
-        "files": files,
+        "files": paths,
         "seconds": seconds,
     }
     return Result("\n".join(lines), facts, int(agent.report_.status == "diverged"))
@@ -147,18 +146,17 @@ def run_command(arguments: Namespace) -> Result:
 def compare_command(arguments: Namespace) -> Result:
     from lspi.comparison import compare
 
-    folder = arguments.output or lookup.new_run_folder(arguments.env)
     options = _given(
         arguments, "steps", "runs", "episodes", "algorithms", "trials", "gamma", "seed"
     )
-    lookup.require_folder(folder)
+    outputs.require_folder(arguments.output or outputs.RUNS)
     found = compare(arguments.env, progress=True, **options, **dict(arguments.env_arg))
-    folder.mkdir(parents=True, exist_ok=True)
-    files = {"points": str(folder / "comparison.json"), "picture": str(folder / "comparison.png")}
-    with replacing(files["points"]) as file:
+    folder = outputs.run_folder(arguments.output, arguments.env)
+    paths = {"points": str(folder / "comparison.json"), "picture": str(folder / "comparison.png")}
+    with replacing(paths["points"]) as file:
         file.write(json.dumps(found.to_json(), indent=1).encode())
-    found.plot(files["picture"])
-    return Result(f"{found}\nSaved {', '.join(files.values())}", found.to_json() | {"files": files})
+    found.plot(paths["picture"])
+    return Result(f"{found}\nSaved {', '.join(paths.values())}", found.to_json() | {"files": paths})
 
 
 def _saved(result: Result, arguments: Namespace) -> Result:
@@ -167,7 +165,7 @@ def _saved(result: Result, arguments: Namespace) -> Result:
 
 
 def collect_command(arguments: Namespace) -> Result:
-    lookup.require_writable(arguments.output, arguments.policy)
+    outputs.require_writable(arguments.output, arguments.policy)
     options = _given(arguments, "episodes", "steps", "seed", "epsilon", "max_episode_steps")
     options |= {"policy": lookup.agent_named(arguments.policy), "progress": True}
     kwargs = dict(arguments.env_arg)
@@ -187,11 +185,11 @@ def _suits_a_recipe(data: Dataset) -> bool:
 
 
 def fit_command(arguments: Namespace) -> Result:
-    lookup.require_writable(arguments.output, arguments.dataset)
+    outputs.require_writable(arguments.output, arguments.dataset)
     settings = _given(arguments, "gamma", "max_iterations", "mirror", "seed")
     if arguments.features is not None:
         settings["features"] = lookup.basis_named(arguments.features)
-    data = files.open_any(arguments.dataset, arguments)
+    data = files.open_log(arguments)
     first = first_chunk(data)
     assumed = arguments.gamma is None and first.metadata.get("gamma") is None
     if assumed:
@@ -221,7 +219,7 @@ def predict_command(arguments: Namespace) -> Result:
     from lspi.data.tables.files import Dialect, write_table
 
     if arguments.output is not None:
-        lookup.require_writable(arguments.output, arguments.agent, arguments.states)
+        outputs.require_writable(arguments.output, arguments.agent, arguments.states)
         table_format(arguments.output, writing=True)
     dialect = Dialect(**_given(arguments, *files.LAYOUT_OPTIONS))
     columns = predictions(_saved_agent(arguments), arguments, dialect)
@@ -237,7 +235,7 @@ def inspect_command(arguments: Namespace) -> Result:
         for category in (UnusedRowsWarning, SuspectDataWarning):
             warnings.simplefilter("ignore", category)
         found = files.open_any(arguments.dataset, arguments)
-    facts = files.agent_facts(found) if isinstance(found, Agent) else dataset_facts(found)
+    facts = agent_facts(found) if isinstance(found, Agent) else dataset_facts(found)
     return Result(as_text(facts), facts)
 
 
@@ -251,7 +249,7 @@ def assess_command(arguments: Namespace) -> Result:
 
 def explain_command(arguments: Namespace) -> Result:
     if arguments.output is not None:
-        lookup.require_writable(arguments.output, arguments.agent, arguments.dataset)
+        outputs.require_writable(arguments.output, arguments.agent, arguments.dataset)
     options = _given(arguments, "gamma", "seed", "max_leaves")
     rules = explain(*files.agent_and_log(arguments), **options)
     result = Result(str(rules), rules.to_json())
@@ -264,7 +262,7 @@ def explain_command(arguments: Namespace) -> Result:
 def report_command(arguments: Namespace) -> Result:
     from lspi.reporting.page import report
 
-    lookup.require_writable(arguments.output, arguments.agent, arguments.dataset)
+    outputs.require_writable(arguments.output, arguments.agent, arguments.dataset)
     options: dict[str, Any] = {"title": f"{Path(arguments.agent).name} on {arguments.dataset.name}"}
     page = report(
         *files.agent_and_log(arguments),
@@ -279,7 +277,7 @@ def report_command(arguments: Namespace) -> Result:
 
 
 def export_command(arguments: Namespace) -> Result:
-    lookup.require_writable(arguments.output, arguments.agent)
+    outputs.require_writable(arguments.output, arguments.agent)
     options = _given(arguments, "masks", "deterministic")
     facts = _saved_agent(arguments).export(arguments.output, **options)
     lines = [
@@ -303,7 +301,7 @@ def evaluate_command(arguments: Namespace) -> Result:
 def render_command(arguments: Namespace) -> Result:
     from lspi.animation import save_gif
 
-    lookup.require_writable(arguments.output, arguments.agent, arguments.opponent or "random")
+    outputs.require_writable(arguments.output, arguments.agent, arguments.opponent or "random")
     agent = lookup.agent_named(arguments.agent)
     limit = _given(arguments, "max_episode_steps")
     env = lookup.env_for(agent, arguments, render_mode="rgb_array", **limit)

@@ -1,4 +1,4 @@
-"""The commands that look into files."""
+"""Opening the logs and other files that a command names."""
 
 from argparse import Namespace
 from contextlib import suppress
@@ -14,7 +14,6 @@ from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
 from lspi.data.tables.suffixes import is_table_file
-from lspi.reporting.facts import stated_facts
 from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 
@@ -49,7 +48,9 @@ def _table(path: Path, arguments: Namespace, flags: dict[str, Any], like: Schema
     return data
 
 
-def open_any(path: Path, arguments: Namespace, fitted: Schema | None = None) -> Any:
+def open_any(
+    path: Path, arguments: Namespace, fitted: Schema | None = None
+) -> Dataset | Chunks | Agent:
     """A folder of chunks, a table by its suffix, or else one of our files.
 
     With no flags for its columns, a table is read as the one that an agent was `fitted` on.
@@ -70,30 +71,14 @@ def open_any(path: Path, arguments: Namespace, fitted: Schema | None = None) -> 
         raise ValueError(f"{error}. It was read with the flags that the agent's fit had") from error
 
 
+def open_log(arguments: Namespace, fitted: Schema | None = None) -> Dataset | Chunks:
+    if not isinstance(found := open_any(arguments.dataset, arguments, fitted), Dataset | Chunks):
+        order = ". The agent comes first, then the log" if "agent" in arguments else ""
+        raise ValueError(f"{arguments.dataset} holds no dataset{order}")
+    return found
+
+
 def agent_and_log(arguments: Namespace) -> tuple[Agent | None, Dataset]:
     agent = lookup.agent_named(arguments.agent)
-    data = open_any(arguments.dataset, arguments, None if agent is None else agent.policy_.schema)
-    if isinstance(data, Chunks):
-        data = data.load()
-    if not isinstance(data, Dataset):
-        raise ValueError(
-            f"{arguments.dataset} holds no dataset. The agent comes first, then the log"
-        )
-    return agent, data
-
-
-def agent_facts(agent: Agent) -> dict[str, Any]:
-    schema, report = agent.policy_.schema, getattr(agent, "report_", None)
-    facts = {
-        "kind": type(agent).__name__,
-        "observation_shape": list(schema.observation_shape or ()),
-        "action_space": str(schema.action_space),
-        "gamma": agent.gamma_,
-    }
-    if (basis := getattr(agent, "features_", None)) is not None:
-        facts |= {"features": type(basis).__name__, "weights": agent.weights_.size}
-    if report is not None:
-        facts |= {
-            key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")
-        }
-    return facts | stated_facts(schema.metadata)
+    data = open_log(arguments, None if agent is None else agent.policy_.schema)
+    return agent, data.load() if isinstance(data, Chunks) else data

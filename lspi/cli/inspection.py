@@ -4,10 +4,33 @@ from collections.abc import Iterator
 from typing import Any
 
 from lspi._utils.text import printable, some
-from lspi.reporting.facts import holding, stretches
+from lspi.agents import Agent
+from lspi.learning.report import Report
+from lspi.reporting.facts import holding, stated_facts, stretches
 
 _MOST_ACTIONS = 48
 _MOST_STRETCHES = 200
+_IN_SECTIONS = ("columns", "left_out", "cuts", "notes")
+_REPEATED_BY_COLUMNS = ("action_names", "observation_columns", "unused_rows")
+
+
+def outcome_facts(report: Report) -> dict[str, Any]:
+    return {key: getattr(report, key) for key in ("status", "reason", "iterations", "diagnosis")}
+
+
+def agent_facts(agent: Agent) -> dict[str, Any]:
+    schema, report = agent.policy_.schema, getattr(agent, "report_", None)
+    facts = {
+        "kind": type(agent).__name__,
+        "observation_shape": list(schema.observation_shape or ()),
+        "action_space": str(schema.action_space),
+        "gamma": agent.gamma_,
+    }
+    if (basis := getattr(agent, "features_", None)) is not None:
+        facts |= {"features": type(basis).__name__, "weights": agent.weights_.size}
+    if report is not None:
+        facts |= outcome_facts(report)
+    return facts | stated_facts(schema.metadata)
 
 
 def _sections(facts: dict[str, Any]) -> Iterator[str]:
@@ -30,7 +53,7 @@ def _sections(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def as_text(facts: dict[str, Any]) -> str:
-    lines = []
+    lines, hidden = [], _IN_SECTIONS + (_REPEATED_BY_COLUMNS if "rows" in facts else ())
     for key, value in facts.items():
         if key == "action_shares":
             shares = (
@@ -39,6 +62,8 @@ def as_text(facts: dict[str, Any]) -> str:
             value = "; ".join(some(own, _MOST_ACTIONS) for own in shares)
         elif isinstance(value, dict) and "least" in value:
             value = "mean {mean:.6g}, from {least:.6g} to {most:.6g}".format(**value)
-        if key not in ("columns", "left_out", "cuts", "notes") and value != "":
+        elif isinstance(value, list) and all(isinstance(each, str) for each in value):
+            value = (" " if key == "diagnosis" else ", ").join(map(printable, value))
+        if key not in hidden and value not in ("", None):
             lines.append(f"{key.replace('_', ' '):<20} {value}")
     return "\n\n".join(["\n".join(lines), *_sections(facts)])

@@ -1,9 +1,6 @@
-"""From words on the command line to agents, bases, envs and files."""
+"""From words on the command line to agents, bases and envs."""
 
-import os
 from argparse import Namespace
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 from lspi import agents, features
@@ -14,7 +11,6 @@ from lspi.data.dataset import Dataset
 from lspi.envs.inspection import describe, is_registered, make
 from lspi.learning.kinds import suitable_agent
 from lspi.recipes import RECIPES, Recipe, recipe
-from lspi.storage.archive import kind_of
 from lspi.storage.loading import load
 
 _BASES = {
@@ -84,26 +80,3 @@ def env_for(agent: Agent | None, arguments: Namespace, **extra: Any) -> Any:
     if (own := recipe_behind(metadata)) is not None:
         return own.make_env(**given)
     return make(env_id, **metadata.get("env_kwargs", {}) | given)
-
-
-def require_writable(output: Path, *inputs: Any) -> None:
-    """Fail before the work, rather than after."""
-    if not output.resolve().parent.is_dir():
-        raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists() and any(Path(each).exists() and output.samefile(each) for each in inputs):
-        raise ValueError(f"{output} is also the input, which would be lost: choose another name")
-    is_inside = any(output.resolve().parent == Path(each).resolve() for each in inputs)
-    if is_inside and output.is_file() and kind_of(output) == "Dataset":
-        raise ValueError(f"{output} is one of the input's chunks: choose another name")
-
-
-def require_folder(folder: Path) -> None:
-    """That it is a folder, or can be made one."""
-    nearest = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise OSError(f"cannot write into {folder}: {nearest} is not a writable folder")
-
-
-def new_run_folder(env_id: str) -> Path:
-    name = env_id.rpartition("/")[2]
-    return next(f for n in count(1) if not (f := Path("runs", f"{name}-{n}")).exists())

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lspi._utils.arrays import BoolArray
+from lspi._utils.arrays import Array, BoolArray
 from lspi._utils.seeds import stream
 from lspi.agents import Agent
 from lspi.data.exchange.to_table import action_columns
@@ -19,22 +19,20 @@ from lspi.data.tables.sheets import Sheet
 from lspi.policies.layers import falls_back
 
 
-def _masks(arguments: Namespace, dialect: Dialect) -> BoolArray | None:
+def _masks(arguments: Namespace, dialect: Dialect) -> BoolArray:
     def named(names: list[str]) -> list[str]:
         return usual_columns("action_masks", names)
 
     sheet = Sheet(arguments.states, dialect, Wanted(lambda names: bool(named(names)), lambda _: []))
     if not (names := named(sheet.names)):
-        warnings.warn(
-            "the agent's log had masks, but this table has no mask_0, mask_1, ..., so every action "
-            "counts as legal",
-            stacklevel=1,
+        raise ValueError(
+            f"{arguments.states} has no columns mask_0, mask_1, ... to say which actions are "
+            "legal. Add them, or pass --no-masks if every action is"
         )
-        return None
     return np.column_stack([sheet.flags(part) for name in names for part in sheet.parts(name)])
 
 
-def _marks(agent: Agent, rows: Any, wanted: bool | None) -> dict[str, list[bool]]:
+def _marks(agent: Agent, rows: Array, wanted: bool | None) -> dict[str, list[bool]]:
     if wanted is False or (wanted is None and "region_" not in vars(agent)):
         return {}
     supported = agent.supported(rows)
@@ -53,7 +51,10 @@ def predictions(agent: Agent, arguments: Namespace, dialect: Dialect) -> dict[st
     rows = read_observations(arguments.states, schema.columns, dialect)
     if rows[0:1].size == math.prod(shape := schema.observation_shape or ()):
         rows = rows.reshape(-1, *shape)
-    masks = _masks(arguments, dialect) if schema.has_masks else None
+    is_masked = schema.has_masks if arguments.masks is None else arguments.masks
+    if is_masked and schema.is_continuous:
+        raise ValueError("masks are for discrete actions, and these are continuous")
+    masks = _masks(arguments, dialect) if is_masked else None
     rng = None if arguments.seed is None else stream(arguments.seed, "player")
     if schema.is_continuous:
         amounts = agent.policy_.choose(rows, None, rng).reshape(len(rows), -1)

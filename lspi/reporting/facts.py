@@ -56,12 +56,15 @@ def _action_counts(data: Dataset) -> list[Array]:
 
 def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
     """A folder is read a chunk at a time, so its episodes are counted only by their endings."""
-    totals, low, high, counts = np.zeros(4), np.inf, -np.inf, []
+    rows = terminated = truncated = 0
+    paid, low, high, counts = 0.0, np.inf, -np.inf, []
     for data in source if isinstance(source, Chunks) else [source]:
-        totals += len(data), data.terminated.sum(), data.truncated.sum(), data.rewards.sum()
+        rows, paid = rows + len(data), paid + float(data.rewards.sum())
+        terminated += int(data.terminated.sum())
+        truncated += int(data.truncated.sum())
         low, high = min(low, data.rewards.min()), max(high, data.rewards.max())
         counts.append(_action_counts(data))
-    facts: dict[str, Any] = {"kind": type(source).__name__, "transitions": int(totals[0])}
+    facts: dict[str, Any] = {"kind": type(source).__name__, "transitions": rows}
     if isinstance(source, Chunks):
         facts["chunks"] = len(source.paths)
     else:
@@ -72,16 +75,16 @@ def dataset_facts(source: Dataset | Chunks) -> dict[str, Any]:
             "return": _spread(np.bincount(episodes, data.rewards)),
         }
     facts |= {
-        "terminated": int(totals[1]),
-        "truncated": int(totals[2]),
-        "reward": {"least": float(low), "mean": float(totals[3] / totals[0]), "most": float(high)},
+        "terminated": terminated,
+        "truncated": truncated,
+        "reward": {"least": float(low), "mean": paid / rows, "most": float(high)},
         "observation_shape": list(data.observations.shape[1:]),
         "action_space": str(data.action_space),
         "action_kind": data.schema.action_kind,
         "action_shares": [
             dict(zip(map(str, data.schema.action_labels[column]), own.tolist(), strict=True))
             for column, own in enumerate(
-                sum(each) / totals[0] for each in zip(*counts, strict=True)
+                np.sum(each, axis=0) / rows for each in zip(*counts, strict=True)
             )
         ],
         "fields": list(data.columns),
@@ -101,12 +104,14 @@ def stated_facts(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 def stretches(rows: Sequence[int], most: int) -> str:
+    """Row numbers, with each run of them shortened: "2, 4-6"."""
     runs = np.split(np.array(rows), np.flatnonzero(np.diff(rows) != 1) + 1)
     texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return some(texts, most)
 
 
 def holding(column: dict[str, Any]) -> str:
+    """What one of the facts' columns holds, in a few words."""
     if "categories" in column:
         return some(list(map(printable, column["categories"])), 12)
     if "cycles" in column:

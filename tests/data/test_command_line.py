@@ -163,3 +163,7 @@ def test_predict_obeys_a_tables_masks(run):
     run("fit log.csv -o a.lspi --gamma 0 --terminated all --features tabular")
     rows[:2].assign(mask_1=[1, 0]).to_csv("states.csv", index=False)
     assert run("predict a.lspi states.csv --json")["action"] == [1, 0]
+    rows[:2][["obs_0"]].to_csv("bare.csv", index=False)
+    assert "--no-masks" in run("predict a.lspi bare.csv", status=2)
+    assert run("predict a.lspi bare.csv --no-masks --json")["action"] == [1, 1]
+    assert "a.lspi holds no dataset" in run("fit a.lspi -o b.lspi", status=2)
