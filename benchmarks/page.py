@@ -10,28 +10,31 @@ from benchmarks.claims import OUTCOMES, UNDECIDED, estimate
 from benchmarks.curves import split
 from benchmarks.experiment import CPU, Experiment, Rows, task_of
 from benchmarks.experiments import PARTS, THESIS
-from benchmarks.markdown import markdown_table
+from benchmarks.markdown import contents, markdown_table
 
 _INTRODUCTION = """# Results
 
-`python -m benchmarks.reproduce` reruns chapter 9 of the thesis, and writes this page from the
-per-seed rows in `benchmarks/results/`. Those runs took {minutes:.0f} minutes of processor time, to
-be shared among the cores. `--quick` does a little of each, into `runs/quick/`. `--all` adds the
-other parts of this page, and `--dask ADDRESS` uses a cluster.
+{contents}
 
-Each run draws its own dataset. A cell is the mean over runs, with its 95% interval: Student's, or
-Wilson's where a run says only yes or no. Settings were tuned on seeds from 1,000 up; these runs use
-seeds from 0, and a picture of one run shows seed 0. Times are from the machine described in
-[Performance](performance.md), with other work running beside them. The thesis's Figs. 9.1, 9.2,
-9.31 and 9.38 are diagrams, which [Domains](domains.md) replaces.
+`python -m benchmarks.reproduce --all` runs every experiment, and writes this page from the rows
+that it stores in `benchmarks/results/`, one for each seed. Without `--all` it runs only those of
+chapter 9 of the thesis, which take {minutes:.0f} minutes of processor time. `--quick` does a little
+of each and writes to `runs/quick/`, and `--dask ADDRESS` uses a cluster.
 
-## The thesis's claims
+Each run draws its own dataset. A cell is the mean over runs, with its 95% interval. That is
+Student's, or Wilson's where a run says only yes or no. The runs use seeds from 0, and a picture
+of one run shows seed 0. Settings were tuned on other seeds, unless a section says otherwise. Times
+are from the machine described in [Performance](performance.md), and were taken under other load.
+"""
+
+_CLAIMS = """## The thesis's claims
 
 {tally}.
 
 A stated figure is reproduced if our interval meets it, and a comparison if the interval of the
 difference excludes zero. "Better" means a better policy: fewer iterations than the thesis needed
 count as reproduced. Where the thesis gives only words, the last column says what we required.
+Figs. 9.1, 9.2, 9.31 and 9.38 are diagrams, which [Domains](domains.md) replaces.
 
 {table}
 """
@@ -62,9 +65,8 @@ def table(experiment: Experiment, rows: Rows) -> str:
         + [_cell(rows, label, name, style) for name, style in experiment.formats.items()]
         for label in rows.labels
     ]
-    return markdown_table(
-        body, ["Setting", "Runs", *(n[0].upper() + n[1:] for n in experiment.formats)]
-    )
+    names = [n if n.startswith("lspi.") else n[0].upper() + n[1:] for n in experiment.formats]
+    return markdown_table(body, ["Setting", "Runs", *names])
 
 
 def _section(experiment: Experiment, rows: Rows) -> str:
@@ -94,17 +96,15 @@ def render(folder: Path) -> str:
     stored = {e.name: e.stored(folder) for experiments in PARTS.values() for e in experiments}
     claims = [row for experiment in THESIS for row in _judged(experiment, stored[experiment.name])]
     outcomes = Counter(claim[3] for claim in claims)
-    parts = [
-        _INTRODUCTION.format(
-            minutes=sum(float(row[CPU]) for e in THESIS for row in stored[e.name]) / 60,
-            tally=f"Of {len(claims)} claims: "
-            + ", ".join(f"{outcomes[name]} {name}" for name in OUTCOMES if outcomes[name]),
-            table=markdown_table(
-                claims, ["Where", "The thesis", "Ours", "Outcome", "Rule and reason"]
-            ),
-        )
-    ]
+    tally = ", ".join(f"{outcomes[name]} {name}" for name in OUTCOMES if outcomes[name])
+    parts = []
     for title, experiments in PARTS.items():
+        if experiments is THESIS:
+            headers = ["Where", "The thesis", "Ours", "Outcome", "Rule and reason"]
+            judged = markdown_table(claims, headers)
+            parts.append(_CLAIMS.format(tally=f"Of {len(claims)} claims: {tally}", table=judged))
         if sections := [_section(e, stored[e.name]) for e in experiments if stored[e.name]]:
             parts += [f"## {title}\n", *sections]
-    return "\n".join(parts)
+    body = "\n".join(parts)
+    minutes = sum(float(row[CPU]) for e in THESIS for row in stored[e.name]) / 60
+    return _INTRODUCTION.format(contents=contents(body), minutes=minutes) + "\n" + body

@@ -22,12 +22,13 @@ from benchmarks.experiments import (
 _DOMAINS = (chains, pendulum, bicycle, tetris, teams, games, team_flow)
 THESIS = [experiment for domain in _DOMAINS for experiment in domain.THESIS]
 PARTS = {
-    "Chapter 9": THESIS,
-    "Beside Stable-Baselines3": online.EXPERIMENTS,
     "Logs made by controllers": [*improvement.EXPERIMENTS, *logs.EXPERIMENTS],
     "Continuous and ordered actions": amounts.EXPERIMENTS,
     "From an agent to production": deployment.EXPERIMENTS,
     "Games and teams with no features": others.EXPERIMENTS,
+    "Beside Stable-Baselines3": online.EXPERIMENTS,
+    "Chapter 9": THESIS,
+    "Why some results differ": causes.EXPERIMENTS,
     "Beyond the thesis": [
         *own_data.EXPERIMENTS,
         *rollouts.EXPERIMENTS,
@@ -37,5 +38,4 @@ PARTS = {
             for experiment in domain.BEYOND
         ),
     ],
-    "Why some results differ": causes.EXPERIMENTS,
 }

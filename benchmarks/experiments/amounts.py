@@ -145,9 +145,10 @@ actions, so their intervals are very wide. On the lander the model understates t
         "continuous_d3rlpy",
         "Beside d3rlpy's IQL and TD3+BC",
         """
-Discounted returns on the first log of each task. d3rlpy 2.8.1 takes 10,000 steps of 256 rows, with
+These are discounted returns, on the first log of each task.
+d3rlpy 2.8.1 takes 10,000 steps of 256 rows, with
 its default networks and scaled observations, actions and rewards. Its rates are 1e-3 and τ is 0.02,
-which did better than its defaults in short runs on another pendulum log. Nothing else was tuned,
+which were chosen over its defaults on another pendulum log. Nothing else was tuned,
 and longer runs may do better. Seconds are processor time.
 """,
         beside_d3rlpy,

@@ -43,7 +43,7 @@ ride goes on from the goal, to at most 72,000 steps. An agent tends either to ar
 never, hence the wide intervals.
 
 The thesis starts its matrix at δI without saying how small δ is. The recipe takes `ridge=1e-6`,
-from a comparison of 0, 1e-7, 1e-6, 1e-5, 3e-5 and 1e-3 on tuning seeds; the last two are far worse.
+which was chosen on tuning seeds. A ridge of 3e-5 or more is far worse.
 `LSPI` by itself adds no ridge.
 """,
         from_samples,

@@ -101,7 +101,7 @@ if each sample serves as its own double.
         """
 Each agent learns from 1,000 mirrored episodes and rides once. An agent nearly always arrives or
 nearly never, so even 100 datasets fix the rate only roughly. The first 100 here are those of
-[the table above](#bicycle-the-ridge-mirroring-and-the-angle), and are a poor draw.
+[the mirrored row](#bicycle-the-ridge-mirroring-and-the-angle), and do worse than the rest.
 """,
         thirty_bicycles,
         {"1,000 episodes, mirrored": {}},

@@ -157,10 +157,16 @@ EXPERIMENTS = [
         "fit",
         "lspi.fit",
         """
+A logger follows a rule, and with probability ε acts uniformly instead. Each of 10 seeds draws a log
+of 20,000 rows, or 50,000 for the lander. `benchmarks/logs/` defines the tasks, and eight fixed
+policies for each, which run from ruinous to the best that we know. The **span** is the best of
+their returns, less the worse of the uniform policy's and the logger's. A policy is **harmful** if
+it earns less than the logger by over 5% of the span.
+
 `lspi.fit` gets a log's rows, γ and a seed. Its agent then plays 1,000 episodes, or 400 of Acrobot
-and 150 of the lander. The returns shown are undiscounted. The gain is in discounted return, as a
-share of the span, and a fit is harmful if that is below −5%. The learners' settings were chosen on
-these tasks, with other seeds. Seconds are processor time, verdict included.
+and 150 of the lander. The returns shown are undiscounted, and the gain is in discounted return, as
+a share of the span. The learners' settings were chosen on these tasks, with other seeds. Seconds
+are processor time, verdict included.
 """,
         "lspi.fit",
         TUNED_ON,
@@ -170,8 +176,8 @@ these tasks, with other seeds. Seconds are processor time, verdict included.
         "fit_held_out",
         "lspi.fit on three further tasks",
         """
-The method is the same, and nothing was tuned on heating or retention. Dosing is not untouched: it
-led to the rule against candidates that leave the log, and to two of the learners.
+The method is the same. Heating and retention are held out from all tuning. Dosing is not, since two
+of the learners, and the rule against candidates that leave the log, were tuned on it.
 """,
         "lspi.fit",
         HELD_OUT,
@@ -226,8 +232,8 @@ gave the best mean of six values on other seeds.
         "fit_random",
         "lspi.fit on uniformly random data",
         """
-The data and the scores are those of [LSPI with no arguments](#lspi-with-no-arguments). The rule on
-when the mean of the networks is favoured was made with one of these pendulum logs in view.
+The data and the scores are those of [LSPI with no arguments](#lspi-with-no-arguments). The pendulum
+is not held out: the rule that favours the mean of the networks was tuned on one of these logs.
 """,
         on_random_data,
         RANDOM_TASKS
@@ -246,10 +252,10 @@ when the mean of the networks is favoured was made with one of these pendulum lo
         "fit_bicycle",
         "lspi.fit on the bicycle",
         """
-The thesis's random episodes of 20 steps, with no features given, and then 20 rides to the goal. At
-γ = 0.8 the networks earn a little more than the quadratic and then fall, so the rule that favours
-steady candidates decides the result. That rule was made for this task, on other seeds. A fit
-that keeps a network nearly always falls, and the quadratic does not always arrive.
+It learns from the thesis's random episodes of 20 steps, with no features, and then rides 20 times.
+At γ = 0.8 the networks earn a little more than the quadratic and then fall, so the rule that
+favours steady candidates decides the result. That rule was tuned on this task, with other seeds. A
+fit that keeps a network nearly always falls, and the quadratic does not always arrive.
 """,
         on_the_bicycle,
         {"5,000 episodes": {"episodes": 5000}},

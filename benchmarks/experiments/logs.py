@@ -115,20 +115,18 @@ EXPERIMENTS = [
         "logs",
         "Verdicts",
         """
-A logger follows a rule, and with probability ε acts uniformly instead. Each of 10 seeds draws a log
-of 20,000 rows, or 50,000 for the lander. ICU-Sepsis logs its clinicians for the stated number of
-episodes, and Wet Chicken is one walk of the stated number of steps at ε = 0.1. `benchmarks/logs/`
-defines the tasks. Two need `pip install --no-deps box2d icu-sepsis`.
+The logs and the span are [those of `lspi.fit`](#lspifit), with two tabular tasks added. ICU-Sepsis
+logs its clinicians for the stated number of episodes, and Wet Chicken is one walk of the stated
+number of steps at ε = 0.1. The lander and ICU-Sepsis need `pip install --no-deps box2d icu-sepsis`.
 
-Ten policies are assessed on each log, with the defaults and γ. Eight are fixed, and run from
-ruinous to the best that we know. One is the logger's clone, and one is an LSPI agent fitted on that
+Ten policies are assessed on each log, with the defaults and γ. Eight are the task's fixed ones.
+One is the logger's clone, and one is an LSPI agent fitted on that
 same log. True returns are exact in the tables. Elsewhere they are means of 10,000 episodes (Acrobot
 4,000, the lander 400), and of a tenth as many, but at least 80, for the last two policies.
 
-The **span** is the best fixed policy's return, less the worse of the uniform policy's and the
-logger's. Widths, errors and regrets are shares of it. A policy is **harmful** if it loses more than
-5% of the span, and its gain or loss is **large** beyond 20%. The last two columns are for the
-policy that `select` picks. Intervals are over seeds, or Wilson's if all seeds agree.
+"Held" counts the intervals that hold the truth. Widths, errors and regrets are shares of the span,
+and a policy's gain or loss is **large** if it is over 20% of the span. The last two columns are
+for the policy that `select` picks. Intervals are over seeds, or Wilson's if all seeds agree.
 """,
         _settings(
             TUNED_ON,
@@ -140,10 +138,9 @@ policy that `select` picks. Intervals are over seeds, or Wilson's if all seeds a
         "logs_held_out",
         "Verdicts on three tasks that nothing was tuned on",
         """
-The same method. These tasks are a drug's dosing, a house's heating and a subscription's retention.
-They were written before the estimators, and first run for this table. Nearly all of their misses
-are ruinous policies that earn less than any logged reward allows, as is always ordering 12 in
-Stock.
+The method is the same. The tasks are a drug's dosing, a house's heating and a subscription's
+retention. Nearly all the intervals that miss are those of ruinous policies, which earn less than
+any logged reward allows. So are those for always ordering 12 in Stock, above.
 """,
         _settings(HELD_OUT),
     ),
@@ -151,9 +148,10 @@ Stock.
         "logs_d3rlpy",
         "Beside d3rlpy's fitted Q evaluation",
         """
-To save time this uses seed 0 of the eight tasks that are not tables, and three fixed policies on
-each log: the logger's rule, the tuned policy and a poor one. The subset was chosen before either
-ran. d3rlpy 2.8.1's `DiscreteFQE` takes 10,000 steps of 128 rows at a rate of 5e-4, with its default
+This uses only seed 0 of the eight tasks that are not tables, and three fixed policies on each log:
+the logger's rule, the tuned policy and a poor one.
+
+d3rlpy 2.8.1's `DiscreteFQE` takes 10,000 steps of 128 rows at a rate of 5e-4, with its default
 network, scaled observations and rewards, and a new target every 25 steps. It was not tuned. It
 sometimes diverges, so its values are cut to what the rewards allow, as ours are. Errors are mean
 absolute ones, as shares of the span. Seconds are processor time on one thread, for one policy with

@@ -109,7 +109,7 @@ def agreement(seed: int, agents: int, steps: int) -> dict[str, float]:
     }
 
 
-_CALL = "`lspi.fit(data, seed=seed)` on uniformly random play, with no features and no `gamma`."
+_CALL = "`lspi.fit` learns from uniformly random play, with no features and no `gamma`."
 
 EXPERIMENTS = [
     Experiment(

@@ -106,7 +106,7 @@ def _network(topology: str, kind: str, figures: str, method: str = "") -> Experi
     return Experiment(
         name,
         f"SysAdmin: {title} ({figures})",
-        method or "As above.",
+        method or "The method is that of the star with the single basis.",
         sysadmin,
         {
             f"{team}, {n} machines": {"machines": n, "topology": topology, "kind": kind} | settings
@@ -179,7 +179,7 @@ does not state.
         """
 Only LSPI, the LP and Q-learning change basis. Random play seldom shows a dead server, and the 81
 weights of each edge then overfit: in a few runs LSPI's team never reboots it. Three times the
-samples cure that, with values of 4.45 or more on three tuning seeds.
+samples prevent that: on three tuning seeds they give values of 4.45 or more.
 """,
     ),
     _network("ring_of_rings", "single", "Figs. 9.27, 9.30"),
@@ -191,8 +191,7 @@ These are our grids, so the thesis's costs cannot be compared number for number.
 10,000 random samples, and the distributed agents from 60,000, with a node for each distributor.
 Cost is the mean shortfall over steps 11 to 30 of 100 episodes, where the thesis runs one of 60,000
 steps. The gap is that from random to the best fixed setting. NoComm and PairComm are the thesis's
-bases. "circuit" is ours, and computes its features from the grid's equations; without those, the
-best of a dozen other bases closes about 85% on grid C, on tuning seeds.
+bases. "circuit" is ours, and computes its features from the grid's equations.
 """,
         power_grid,
         {
