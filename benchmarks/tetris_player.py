@@ -1,4 +1,4 @@
-"""Search for the weights of the Tetris player "rich-10", from those of DT-10.
+"""Search for the weights of a Tetris player on the graded features, from those of "rich-10".
 
 It is `PolicySearch`'s CMA-ES on the 10×10 board, with each candidate scored by a weighted ensemble
 of short games. That is about as exact as whole games with eight times the pieces. Each stage's
@@ -11,7 +11,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-import lspi
 from benchmarks.splitting import Ensemble, losses_a_piece, mean_rows
 from lspi._utils.arrays import FloatArray
 from lspi.agents import LinearPolicy
@@ -20,16 +19,28 @@ from lspi.recipes.tetris import PLAYERS
 from lspi.solvers.directions import best_direction, whitened
 
 FOLDER = Path("runs/tetris-player")
-_STAGES = [(200, 0.2), (200, 0.15), (400, 0.15)]
+_STAGES = [(150, 0.08), (200, 0.08), (300, 0.08)]
 """The games in a candidate's ensemble, and the width from which the search starts."""
-_ROUNDS, _GENERATIONS, _POPULATION, _SEED = 100, 45, 24, 1000
+_ROUNDS, _GENERATIONS, _POPULATION, _SEED = 100, 75, 24, 1000
 
 
-def _stage(env: Any, policy: Any, games: int, step: float, rng: np.random.Generator) -> FloatArray:
-    game = env.unwrapped.simulator
-    seen = lspi.collect(env, steps=5000, policy=policy, seed=int(rng.integers(2**31)))
-    features, is_open = policy.q.action_features(seen.observations, seen.action_masks)
-    centred, whiten = whitened(features, np.cumsum([0, *is_open.sum(axis=1)]))
+def _close_calls(policy: Any, game: Any, rng: np.random.Generator) -> FloatArray:
+    """Each move's features less the chosen move's, the larger the more nearly it was chosen.
+
+    The boards are at every level of danger. A step that is small on these changes few decisions.
+    """
+    boards = losses_a_piece(policy, game, Ensemble.empty_boards(game, 5000, rng), _ROUNDS, rng)[1]
+    features = policy.q.layout.basis.transform(game.observe(boards.states))
+    survives, weights = features.any(axis=2), policy.q.weights
+    chosen = np.where(survives, features @ weights, -np.inf).argmax(axis=1)
+    differences = (features - features[np.arange(len(features)), chosen, None])[survives]
+    gaps = -differences @ weights
+    return differences / (gaps + np.quantile(gaps, 0.1))[:, None]
+
+
+def _stage(policy: Any, game: Any, games: int, step: float, rng: np.random.Generator) -> FloatArray:
+    calls = _close_calls(policy, game, rng)
+    centred, whiten = whitened(np.vstack([calls, -calls]), np.array([0, 2 * len(calls)]))
     ensemble = Ensemble.empty_boards(game, games, rng)
 
     def losses(candidates: FloatArray) -> list[float]:
@@ -51,15 +62,15 @@ def _stage(env: Any, policy: Any, games: int, step: float, rng: np.random.Genera
 
 def main() -> None:
     env = gym.make("LSPI/Tetris-v0", height=10)
-    weights = np.pad(PLAYERS["DT-10"][1], (0, 16))
-    policy: Any = LinearPolicy(env, TetrisBasis("rich", 10, 10), weights).policy_
+    weights, game = np.pad(PLAYERS["rich-10"][1], (0, 25)), env.unwrapped.simulator
+    policy: Any = LinearPolicy(env, TetrisBasis("graded", 10, 10), weights).policy_
     FOLDER.mkdir(parents=True, exist_ok=True)
     for number, (games, step) in enumerate(_STAGES):
         rng, path = np.random.default_rng(_SEED + number), FOLDER / f"{number}.txt"
         if not path.exists():
-            np.savetxt(path, _stage(env, policy, games, step, rng))
+            np.savetxt(path, _stage(policy, game, games, step, rng))
         policy = policy.with_weights(weights := np.loadtxt(path))
-        rows = mean_rows(policy, env.unwrapped.simulator, 1000, 1000, rng)
+        rows = mean_rows(policy, game, 1000, 1000, rng)
         print(
             f"{rows:,.0f} rows:", (10 * weights / abs(weights).max()).round(3).tolist(), flush=True
         )

@@ -357,20 +357,25 @@ def play(
     seeds: IntArray, states: IntArray, returns: FloatArray, discounted: FloatArray,
     lengths: IntArray, ended: BoolArray,
 ) -> bool:  # fmt: skip
-    """Go on with each game, in place, for `budget` pieces in all. True once all are over."""
+    """Go on with each game, in place, for `budget` pieces in all. True once all are over.
+
+    `weights` has a row for each total of the columns' heights.
+    """
     width, height = parameters[0], parameters[1]
     work, noise = np.zeros((_SCRATCH, width + 2), np.int64), np.empty(1)
-    out, actions = np.empty((4 * width, len(weights))), np.empty(4 * width, np.int64)
+    out, actions = np.empty((4 * width, weights.shape[1])), np.empty(4 * width, np.int64)
     for i in range(len(states)):
         state, discount = states[i], gamma ** float(lengths[i])
         while not ended[i] and lengths[i] != limit:
             if budget == 0:
                 return False
-            top, action = -np.inf, 0
+            top, action, filled = -np.inf, 0, np.uint64(0)
+            for j in range(width):
+                filled += np.uint64(_height(state[j]))
             for move in range(_moves(state, height, kind, work, out, actions)):
                 value = 0.0
-                for k in range(len(weights)):
-                    value += weights[k] * out[move, k]
+                for k in range(weights.shape[1]):
+                    value += weights[filled, k] * out[move, k]
                 action, top = actions[move] if value > top else action, max(value, top)
             lengths[i] += 1
             noise[0] = _uniform(seeds[i], lengths[i])

@@ -19,6 +19,7 @@ from lspi.storage.registry import saved_type
 _KINDS = {
     "nine": kernels.NINE,
     "rich": kernels.RICH,
+    "graded": kernels.RICH,
     "thesis": kernels.THESIS,
     "bertsekas": kernels.BERTSEKAS,
     "lookahead": kernels.LOOKAHEAD,
@@ -45,7 +46,7 @@ class _OnBoard(Basis):
 
     def _with_headroom(self, features: FloatArray) -> FloatArray:
         """Counting all of a tall board's room would turn a learned cost of holes into a gain."""
-        if self.kind == "rich":
+        if self._kind == kernels.RICH:
             features[..., _HOLED_ROWS_BY_ROOM] -= self._uncounted_rows * features[..., _HOLED_ROWS]
         return features
 
@@ -74,6 +75,8 @@ class TetrisBasis(_OnBoard):
     - "nine": landing height, eroded cells, row and column transitions, holes, wells, hole depth,
       rows with a hole, and diversity. Dellacherie's are the first six.
     - "rich": those and 16 of ours, on which pieces still fit, the ceiling and the top hole.
+    - "graded": the rich features, and the same again times how near the pile is to the ceiling. A
+      player can then weigh them in one way when it is safe, and in another when in danger.
     - "thesis": greatest height, holes, roughness and mean height; their changes; rows cleared; 1.
     - "bertsekas": after the move, 1, the heights, their steps, the greatest height and the holes.
     - "lookahead": those, and then the rows cleared.
@@ -93,9 +96,18 @@ class TetrisBasis(_OnBoard):
 
     def transform(self, observations: Array) -> FloatArray:
         states = self._states(observations)
-        return self._with_headroom(
+        features = self._with_headroom(
             kernels.move_features(states, self.height, self._kind, self._size)
         )
+        if self.kind != "graded":
+            return features
+        danger = self._grades(np.frexp(states[:, :-1])[1].sum(axis=1))[:, 1:, None]
+        return np.concatenate([features, danger * features], axis=2)
+
+    def _grades(self, total_heights: IntArray) -> FloatArray:
+        """What multiplies each copy of the features, for boards whose heights have these totals."""
+        danger = np.maximum(total_heights / self.width - self._uncounted_rows, 0) / self.headroom
+        return np.vander(danger, 2 if self.kind == "graded" else 1, increasing=True)
 
     def play(
         self,
@@ -107,10 +119,13 @@ class TetrisBasis(_OnBoard):
         gamma: float,
     ) -> Totals | None:
         same = type(simulator) is Tetris and (simulator.parameters == self._game.parameters).all()
-        if not same or weights.shape != (self._size,):
+        grades = self._grades(np.arange(self.width * self.height + 1))
+        if not same or weights.shape != (grades.shape[1] * self._size,):
             return None
         totals = Totals.starting(simulator.as_states(states))
-        weights = self._with_headroom(np.eye(self._size)) @ weights
+        weights = grades @ (
+            weights.reshape(-1, self._size) @ self._with_headroom(np.eye(self._size)).T
+        )
         cuts = np.linspace(0, len(states), min(_PARTS, len(states)) + 1).astype(int)
         parts = [slice(first, last) for first, last in pairwise(cuts)]
 
