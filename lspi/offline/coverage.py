@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi.features.basis import as_points
@@ -13,6 +14,7 @@ from lspi.offline.learned_model import Step
 from lspi.offline.log import Log
 
 _MOST_ROWS, _PROBES, _STRETCHES, _NEIGHBOURS = 50_000, 2000, 50, 20
+_LANDMARKS = 32
 _REACH = 1.5
 """Times the distance within which 99% of new logged rows have a neighbour."""
 _LEAST_RADIUS = 1.0
@@ -53,13 +55,18 @@ class Coverage:
         """Each untried action or, of a continuous one, the way in which it is so. Otherwise -1."""
         if isinstance(self._behaviour, BoxBehaviour):
             return self._behaviour.departures(points, actions)
-        chances = self._behaviour.probabilities(points, masks)[np.arange(len(points)), actions]
-        return np.where((chances < self._least) | ~self._tried[actions], actions, -1)
+        probabilities = self._behaviour.probabilities(points, masks)[
+            np.arange(len(points)), actions
+        ]
+        return np.where((probabilities < self._least) | ~self._tried[actions], actions, -1)
 
     def far(self, points: FloatArray) -> BoolArray:
         placed = self._placed(points)
-        # A rough search is quick, and settles nearly every point.
-        unsure = np.flatnonzero(self._tree.query(placed, eps=4)[0] > self.radius)
+        # A few rows settle most points of a wide log, in which a tree is slow. A rough search
+        # settles nearly all the rest.
+        gaps = cdist(placed, self._tree.data[:: self._tree.n // _LANDMARKS + 1]).min(axis=1)
+        unsure = np.flatnonzero(gaps > self.radius)
+        unsure = unsure[self._tree.query(placed[unsure], eps=4)[0] > self.radius]
         far = np.zeros(len(points), bool)
         far[unsure] = np.isinf(
             self._tree.query(placed[unsure], 1, distance_upper_bound=self.radius)[0]
