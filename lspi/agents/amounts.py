@@ -34,11 +34,15 @@ def is_of_one_agent(dataset: Any) -> bool:
     return schema.is_one_agent and dataset.agent_rewards is dataset.local_rewards is None
 
 
+def bytes_on_disk(chunks: Chunks) -> int:
+    return sum(path.stat().st_size for path in chunks.paths)
+
+
 def in_memory(source: Dataset | Chunks) -> Dataset:
     """Continuous actions are learned from all their rows at once."""
     if isinstance(source, Dataset):
         return source
-    if (size := sum(path.stat().st_size for path in source.paths)) > _MOST_LOADED:
+    if (size := bytes_on_disk(source)) > _MOST_LOADED:
         raise ValueError(
             f"continuous actions are learned in memory, and these chunks' {size / 1e9:.1f} GB are "
             f"over the limit of {_MOST_LOADED / 1e9:g} GB: pass fewer, or pass chunks.load()"

@@ -34,7 +34,7 @@ from lspi.lstd.box_problem import BoxProblem
 from lspi.lstd.iteration import iterate_policies, iterate_values
 from lspi.lstd.problem import Problem
 from lspi.lstd.residual import ResidualProblem, doubled
-from lspi.lstd.sources import first_chunk, leading_chunks, summarised
+from lspi.lstd.sources import first_chunk, spread_sample, summarised
 from lspi.lstd.stores import Store
 from lspi.lstd.summary import Summary
 from lspi.offline.diagnosis import Diagnosis
@@ -207,7 +207,7 @@ class LSPI(LeastSquaresAgent):
         )
         learned.assessment_ = None
         if is_default:
-            data = dataset if isinstance(dataset, Dataset) else leading_chunks(dataset)
+            data = dataset if isinstance(dataset, Dataset) else spread_sample(dataset)
             learned.policy_, learned.assessment_ = guarded(
                 learned._linear, learned.report_, data, learned.gamma_, self.seed or 0
             )
@@ -250,7 +250,7 @@ class LSPI(LeastSquaresAgent):
         gamma, seed = dataset.schema.discount(self.gamma), self.seed or 0
         assessor = Assessor(dataset, gamma=gamma, seed=seed)
         with serial_blas:
-            data = self._augmented((estimators := assessor.estimators).tame.data, None)
+            data = self._augmented((estimators := assessor.estimators).cleaned.data, None)
             fits = least_squares_fits(estimators, data, self.max_iterations, self.tol, seed)
         learners = {name: partial(lambda own: own, policy) for name, (policy, _) in fits.items()}
         acting, assessment, search, findings = choose_in_box(assessor, learners, seed, progress)

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from lspi.offline.estimators import Estimators
     from lspi.offline.portfolio import Choice
 
+_MOST_CHUNK_BYTES = 10**8
+"""The portfolio needs about twenty times a log's size in memory."""
 _MOST_KERNEL_ROWS = 100_000
 _MOST_WEIGHTS = 1000
 """Least squares on more takes longer than all the other candidates together."""
@@ -142,7 +144,7 @@ class Portfolio(Agent):
 
     def _on_supported_actions(self, estimators: "Estimators", gamma: float) -> FittedPolicy | None:
         """Value iteration on kernels, in which only what the logger might do can come next."""
-        data, logger = estimators.tame.data, estimators.behaviour
+        data, logger = estimators.cleaned.data, estimators.behaviour
         data = data[:: len(data) // _MOST_KERNEL_ROWS + 1]
         if FEW_CENTRES * data.schema.joint_count > _MOST_WEIGHTS:
             return None
@@ -195,12 +197,14 @@ def fit(
     Parameters
     ----------
     dataset
-        The transitions. `Chunks` may not fit in memory, so they get `LSPI`, which reads one at a
-        time. Their `load()` gives a dataset, as is done for up to 1 GB of continuous actions.
+        The transitions. `Chunks` of up to 100 MB are loaded, or up to 1 GB for continuous actions.
+        Larger ones get an LSPI that reads one at a time.
     """
     kinds: dict[str, Any] = {
         kind.__name__: kind for kind in (TeamLSPI, MinimaxLSPI, TeamMinimaxLSPI)
     }
+    if isinstance(dataset, Chunks) and amounts.bytes_on_disk(dataset) <= _MOST_CHUNK_BYTES:
+        dataset = dataset.load()
     if amounts.is_continuous(first := first_chunk(dataset)):
         return Portfolio(gamma=gamma, seed=seed).fit(amounts.in_memory(dataset), progress=progress)
     alone = LSPI if isinstance(dataset, Chunks) else Portfolio

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from lspi._utils.threads import workers
 from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
@@ -16,7 +18,7 @@ from lspi.lstd.summary import ROWS, Summary, merged, summary_of
 from lspi.values.factored import FactoredLayout
 from lspi.values.layouts import Layout
 
-_SHARD_ROWS = 16_384
+_SHARD_ROWS, _FEWEST_STRETCHES = 16_384, 8
 
 
 def first_chunk(source: Dataset | Chunks) -> Dataset:
@@ -95,11 +97,9 @@ def open_store(
             yield InMemory(layout, parts, gamma, run)
 
 
-def leading_chunks(source: Chunks) -> Dataset:
-    """The first chunks, joined: a sample that keeps its episodes whole."""
-    parts: list[Dataset] = []
-    for chunk in source:
-        parts.append(chunk)
-        if sum(map(len, parts)) >= ROWS:
-            break
-    return Dataset.concatenate(parts)
+def spread_sample(source: Chunks) -> Dataset:
+    """Stretches of consecutive rows from the first chunk to the last, since loggers change."""
+    every, rows = source.loaders(), len(first_chunk(source))
+    count = min(max(_FEWEST_STRETCHES, ROWS // rows), len(every))
+    picks = np.linspace(0, len(every) - 1, count).round().astype(int)
+    return Dataset.concatenate(every[i]()[: max(rows, ROWS) // count + 1] for i in picks)

@@ -155,13 +155,23 @@ def test_one_step_decisions_with_a_column_of_noise():
     assert agent.assessment_.verdict == "better" and "Columns [1] " in str(agent.report_)
 
 
-def test_games_and_chunks_get_the_agent_that_suits_them(tmp_path):
+def test_games_and_chunks_get_the_agent_that_suits_them(tmp_path, monkeypatch):
     game = lspi.collect("LSPI/FlowControl-v0", steps=300, seed=0)
     assert type(lspi.fit(game, seed=0)) is MinimaxLSPI
     data = RIVER.log(2000, 0.1, 2000)
     chunks = lspi.Chunks.write(tmp_path, [data[:900], data[900:]])
     agent = lspi.fit(chunks, gamma=0.95, seed=0)
-    assert RIVER.true_return(agent) > 30 and agent.assessment_.gain.mean > 0
+    assert type(agent) is Portfolio and RIVER.true_return(agent) > 30
+    monkeypatch.setattr("lspi.agents.portfolio._MOST_CHUNK_BYTES", 0)
+    agent = lspi.fit(chunks, gamma=0.95, seed=0)
+    assert type(agent) is LSPI and RIVER.true_return(agent) > 30 and agent.assessment_.gain.mean > 0
+
+
+def test_a_random_warm_up_does_not_hide_the_controller_in_later_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr("lspi.lstd.sources.ROWS", 1000)
+    logs = [RIVER.log(seed, 0.1 if seed else 1.0, 1000) for seed in range(4)]
+    assert LSPI(gamma=0.95).fit(logs[0]).assessment_ is None
+    assert LSPI(gamma=0.95).fit(lspi.Chunks.write(tmp_path, logs)).assessment_ is not None
 
 
 def test_the_command_gives_the_verdict(tmp_path, capsys):
