@@ -38,17 +38,17 @@ class BoxFittedQ(FittedQ):
     def _count(self) -> int:
         return self._terms.size
 
-    def chances(
+    def probabilities(
         self, policy: Policy, observations: Array, masks: BoolArray | None, rng: Any
     ) -> FloatArray:
         return self._terms_of(
             as_points(observations), as_points(policy.choose(observations, None, rng))
         )
 
-    def next_chances(self, policy: Policy, data: Dataset, rng: Generator) -> FloatArray:
+    def next_probabilities(self, policy: Policy, data: Dataset, rng: Generator) -> FloatArray:
         found = np.zeros((len(data), self._count))
         if (going := ~data.terminated).any():
-            found[going] = self.chances(policy, data.next_observations[going], None, rng)
+            found[going] = self.probabilities(policy, data.next_observations[going], None, rng)
         return found
 
     def taken(self, values: FloatArray) -> FloatArray:

@@ -163,12 +163,6 @@ class BoxQLearner:
         self._scale = (
             float(max(self._returns.std(), data.rewards.std(), 1e-6 * abs(self._origin))) or 1.0
         )
-        self._running = log.weights.cumsum()
-
-    def _drawn(self, count: int, rng: Generator) -> IntArray:
-        if self._log.data.weights is None:
-            return rng.integers(len(self._log), size=count)
-        return np.searchsorted(self._running[:-1], rng.random(count) * self._running[-1], "right")
 
     def _seen(self, points: FloatArray) -> list[Array]:
         """The network's inputs, the median's position, and the support's ends."""
@@ -176,14 +170,14 @@ class BoxQLearner:
         return [self._model.encoder(points), positions_in(low, high, median), low, high]
 
     def _recorded(self, rng: Generator) -> _Rows:
-        rows = self._drawn(_ROWS // _STRETCH, rng) + np.arange(_STRETCH)[:, None]
+        rows = self._log.drawn_rows(_ROWS // _STRETCH, rng) + np.arange(_STRETCH)[:, None]
         return _Rows._make(each.take(rows.ravel(), axis=0, mode="wrap") for each in self._logged)
 
     def _simulated(self, network: Network, pull: float, rng: Generator) -> _Rows:
         """Rollouts from logged states, by the policy's actions with noise, and by random ones."""
         model, logged, parts = self._model, self._log.points, []
         paths = np.arange(_ROWS // _STRETCH)
-        states = logged[self._drawn(len(paths), rng)]
+        states = logged[self._log.drawn_rows(len(paths), rng)]
         for _ in range(_STRETCH):
             inputs, medians, low, high = self._seen(states)
             best = self._terms.best(network(inputs), medians, pull)
@@ -197,20 +191,23 @@ class BoxQLearner:
             parts.append(
                 _Rows(inputs, medians, positions, rewards, discounts, model.encoder(states), ~ended)
             )
-            states[ended] = logged[self._drawn(ended.sum(), rng)]
+            states[ended] = logged[self._log.drawn_rows(ended.sum(), rng)]
         rows = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
         return rows._replace(terms=self._terms(rows.terms).astype(np.float32))
 
     def learn(self, settings: Settings, rng: Generator) -> BoxNetworkPolicy:
         pull, trace, on_model = settings
         encoder, terms, logged = self._model.encoder, self._terms, self._logged
-        valuer, adviser = (
+        value_trainer, advantage_trainer = (
             Trainer(Network.random(len(encoder.owners), [head], rng, _HIDDEN))
             for head in (Head(MEAN), Head(WEIGHTS, terms.size))
         )
-        first = self._drawn(_FIRST_ROUNDS * _ROWS, rng).reshape(-1, BATCH)
+        first = self._log.drawn_rows(_FIRST_ROUNDS * _ROWS, rng).reshape(-1, BATCH)
         returns = (self._returns[:, None] - self._origin) / self._scale
-        values, advantages = valuer.descend(logged.inputs, returns, first, _RATE), adviser.network
+        values, advantages = (
+            value_trainer.descend(logged.inputs, returns, first, _RATE),
+            advantage_trainer.network,
+        )
         spread, size = 0.0, 0.0
         for number in range(_ROUNDS):
             rows = (
@@ -226,7 +223,7 @@ class BoxQLearner:
             )
             if not on_model:
                 weights = advantages(rows.inputs)
-            advantages = adviser.descend(
+            advantages = advantage_trainer.descend(
                 rows.inputs, np.c_[errors / spread, rows.terms], batches, rate
             )
             if on_model:
@@ -239,7 +236,9 @@ class BoxQLearner:
             carried = (trace * rows.discounts * rows.continues).reshape(_STRETCH, -1)
             for step in reversed(range(_STRETCH - 1)):
                 errors[step] += carried[step] * errors[step + 1]
-            values = valuer.descend(rows.inputs, (now + errors.ravel())[:, None], batches, rate)
+            values = value_trainer.descend(
+                rows.inputs, (now + errors.ravel())[:, None], batches, rate
+            )
         q = BoxNetworkQ(
             self._log.schema, encoder, values, advantages, self._behaviour, terms.degrees,
             self._origin, self._scale, self._scale * spread,

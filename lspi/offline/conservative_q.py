@@ -110,20 +110,14 @@ class QLearner:
         squares = (data.rewards - self._origin * (1 - discounts)) ** 2
         spread = np.sqrt(np.average(squares, weights=log.weights) / stopping)
         self._scale = float(max(spread, 1e-6 * abs(self._origin))) or 1.0
-        self._running = log.weights.cumsum()
         self._fence = Neighbourhood.of(data.observations, encoder.columns, margin=0)
         self._worst = float(log.returns_to_go(self._gamma).min())
-
-    def _drawn(self, count: int, rng: Generator) -> IntArray:
-        if self._log.data.weights is None:
-            return rng.integers(len(self._log), size=count)
-        return np.searchsorted(self._running[:-1], rng.random(count) * self._running[-1], "right")
 
     def _simulated(self, network: Network, is_fenced: bool, rng: Generator) -> _Rows:
         """Rollouts from logged states, by the network's own actions and by random ones."""
         model, seen, parts = self._model, self._log.data.observations, []
         paths = np.arange(2 * _ROWS // _ROLLOUT_STEPS)
-        states = seen[self._drawn(len(paths), rng)]
+        states = seen[self._log.drawn_rows(len(paths), rng)]
         inputs, allowed = self._seen(states)
         for _ in range(_ROLLOUT_STEPS):
             exploring = rng.random((len(paths), 1)) < _ROLLOUT_EXPLORATION
@@ -139,7 +133,7 @@ class QLearner:
             parts.append(_Rows(inputs, actions, rewards, self._gamma * (1 - ending), *after))
             inputs, allowed = (each.copy() for each in after)
             if len(ended := np.flatnonzero(rng.random(len(paths)) < ending)):
-                states[ended] = seen[self._drawn(len(ended), rng)]
+                states[ended] = seen[self._log.drawn_rows(len(ended), rng)]
                 inputs[ended], allowed[ended] = self._seen(states[ended])
         return _Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -159,7 +153,7 @@ class QLearner:
             if on_model:
                 rows = simulated.taken(rng.permutation(len(simulated.actions))[:_ROWS])
             else:
-                rows = self._logged.taken(self._drawn(_ROWS, rng))
+                rows = self._logged.taken(self._log.drawn_rows(_ROWS, rng))
             now, later = target(rows.inputs), target(rows.next_inputs)
             rewards = (rows.rewards - self._origin * (1 - rows.discounts)) / self._scale
             values = rewards + rows.discounts * later[order, best_columns(later, rows.next_allowed)]

@@ -13,14 +13,8 @@ from lspi.policies.q_policy import QPolicy
 from lspi.values.q_functions import LinearQ
 from lspi.values.support import Tally
 
-_SAMPLE = 2000
-
-_NEIGHBOURS = 20
-
-_FEW_ENDINGS = 3
-
+_SAMPLE, _NEIGHBOURS, _FEW_ENDINGS = 2000, 20, 3
 _ILL_CONDITIONED = 1e10
-
 _VANISHING = 1e-30
 _VANISHING_GAUSSIAN = 1e-6
 """A Gaussian's peak is 1, so its size has a meaning that other features' sizes lack."""

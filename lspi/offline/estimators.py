@@ -29,13 +29,13 @@ from lspi.policies.supported import ClonePolicy
 ESTIMATORS = ("model", "fqe", "wis", "wdr")
 _DIVERGED = "its regressions diverge"
 _FEWEST_EFFECTIVE = 5
-_STREAMS = ("behaviour", "model", "fqe", "rehearsal", "acting")
+_STREAMS = ("behaviour", "model", "fqe", "simulated rows", "acting")
 
 
 class _Rows(NamedTuple):
     """What a policy makes of each logged row."""
 
-    chances: FloatArray
+    probabilities: FloatArray
     """Its probability of the logged action."""
     values: tuple[FloatArray, FloatArray, FloatArray] | None
     """Q of that action, and V before and after it."""
@@ -54,7 +54,7 @@ class Estimators:
         return np.random.default_rng(self._seeds[purpose])
 
     @cached_property
-    def tame(self) -> Log:
+    def cleaned(self) -> Log:
         """What the networks learn from: one faulty reading would ruin their scales."""
         log, data = self.log, without_wild_rows(self.log.data)
         return log if data is log.data else Log(data, log.gamma, log.horizon)
@@ -63,10 +63,10 @@ class Estimators:
     def behaviour(self) -> Any:
         """A `Behaviour` or, for continuous actions, a `BoxBehaviour`."""
         if self.log.schema.is_continuous:
-            return cloned_in_box(self.tame, self._rng("behaviour"))
+            return cloned_in_box(self.cleaned, self._rng("behaviour"))
         if self.is_tabular:
             return CountedBehaviour.of(self.log)
-        return cloned_by_network(self.tame, self._rng("behaviour"))
+        return cloned_by_network(self.cleaned, self._rng("behaviour"))
 
     def clone(self, draws: bool = True, seed: int | None = None) -> FittedPolicy:
         """Draws as the logger does or, without `draws`, takes its usual action."""
@@ -88,7 +88,7 @@ class Estimators:
 
     @cached_property
     def simulation(self) -> Simulation:
-        return Simulation(self.log, self.tame, self.behaviour, self._rng("model"))
+        return Simulation(self.log, self.cleaned, self.behaviour, self._rng("model"))
 
     @cached_property
     def fitted_q(self) -> FittedQ:
@@ -120,32 +120,36 @@ class Estimators:
     def _from_table(self, policy: Policy, rng: Generator) -> tuple[Reading, Reading | str, _Rows]:
         """In a table, fitted Q evaluation is the model of the plain counts."""
         table = self.table
-        chances = table.chances(policy, rng)
-        q, taken = table.q_values(chances), (table.states, self.log.actions)
-        values = np.append((chances * q).sum(axis=1), 0)
-        rows = _Rows(chances[taken], (q[taken], values[table.states], values[table.reached]))
-        return table(chances, table.prior_rows), table(chances, 0.0), rows
+        probabilities = table.probabilities(policy, rng)
+        q, taken = table.q_values(probabilities), (table.states, self.log.actions)
+        values = np.append((probabilities * q).sum(axis=1), 0)
+        rows = _Rows(probabilities[taken], (q[taken], values[table.states], values[table.reached]))
+        return table(probabilities, table.prior_rows), table(probabilities, 0.0), rows
 
     def _from_features(
         self, policy: Policy, model: Reading, rng: Generator
     ) -> tuple[Reading | str, _Rows]:
         log, fitted_q = self.log, self.fitted_q
-        chances = fitted_q.chances(policy, log.data.observations, log.data.action_masks, rng)
+        probabilities = fitted_q.probabilities(
+            policy, log.data.observations, log.data.action_masks, rng
+        )
         # The policy is asked about a next observation only where no row follows.
-        later, stops = np.roll(chances, -1, axis=0), np.flatnonzero(log.breaks)
-        later[stops] = fitted_q.next_chances(policy, log.data[stops], rng)
-        fit, taken = fitted_q.fit(chances, fitted_q.logged(later)), fitted_q.taken
-        if fit is None or (rehearsed := self._rehearsed(policy, chances, rng)) is None:
-            return _DIVERGED, _Rows(taken(chances), None)
+        later, stops = np.roll(probabilities, -1, axis=0), np.flatnonzero(log.breaks)
+        later[stops] = fitted_q.next_probabilities(policy, log.data[stops], rng)
+        fit, taken = fitted_q.fit(probabilities, fitted_q.logged(later)), fitted_q.taken
+        if fit is None or (on_model := self._value_on_model(policy, probabilities, rng)) is None:
+            return _DIVERGED, _Rows(taken(probabilities), None)
         q, next_q = (q_values(each, fit.weights) for each in (fitted_q.now, fitted_q.later))
-        values = taken(q), (chances * q).sum(axis=1), (later * next_q).sum(axis=1)
-        return fitted_q(fit, rehearsed - model.value) or _DIVERGED, _Rows(taken(chances), values)
+        values = taken(q), (probabilities * q).sum(axis=1), (later * next_q).sum(axis=1)
+        return fitted_q(fit, on_model - model.value) or _DIVERGED, _Rows(
+            taken(probabilities), values
+        )
 
     def _from_episodes(self, rows: _Rows) -> Answers:
         log = self.log
         if log.schema.is_continuous:
             return dict.fromkeys(["wis", "wdr"], "no policy repeats a logged amount exactly")
-        episodes = Reweighted(log, rows.chances, self.propensities)
+        episodes = Reweighted(log, rows.probabilities, self.propensities)
         if not episodes.is_possible:
             return dict.fromkeys(["wis", "wdr"], "too few episodes are whole")
         if episodes.effective_episodes < _FEWEST_EFFECTIVE:
@@ -159,7 +163,7 @@ class Estimators:
     @cached_property
     def _simulated_rows(self) -> tuple[Array, BoolArray | None, FloatArray, FloatArray, FloatArray]:
         log, model = self.log, self.simulation.model
-        noise = self._rng("rehearsal").random((len(log), model.noise_size))
+        noise = self._rng("simulated rows").random((len(log), model.noise_size))
         reached, rewards, ending, _ = model.step(
             log.data.observations, log.actions, noise, np.arange(len(log))
         )
@@ -172,12 +176,14 @@ class Estimators:
             log.gamma * (1 - ending[:, None]),
         )
 
-    def _rehearsed(self, policy: Policy, chances: FloatArray, rng: Generator) -> float | None:
+    def _value_on_model(
+        self, policy: Policy, probabilities: FloatArray, rng: Generator
+    ) -> float | None:
         """Fitted Q's value when the model supplies each row's outcome.
 
         The right answer is then the model's own value, so the difference is its features' bias.
         """
         reached, masks, rewards, features, discounts = self._simulated_rows
-        later = discounts * self.fitted_q.chances(policy, reached, masks, rng)
-        fit = self.fitted_q.fit(chances, Successors(rewards, features, later))
+        later = discounts * self.fitted_q.probabilities(policy, reached, masks, rng)
+        fit = self.fitted_q.fit(probabilities, Successors(rewards, features, later))
         return None if fit is None else float(self.log.start_weights @ fit.starts)

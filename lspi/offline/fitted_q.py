@@ -28,7 +28,7 @@ class Successors(NamedTuple):
 
     rewards: FloatArray
     features: FloatArray
-    discounted_chances: FloatArray
+    discounted_probabilities: FloatArray
     """γ π(a | s′), and 0 after an ending."""
 
 
@@ -70,8 +70,10 @@ class FittedQ:
 
         self.now, self.later = self.features(log.points), self.features(log.next_points)
         self._inverse = np.linalg.inv(self._gram())
-        chances = self.chances(behaviour, data.observations, data.action_masks, rng)
-        self._logger = self.fit(chances, self.logged(self.next_chances(behaviour, data, rng)))
+        probabilities = self.probabilities(behaviour, data.observations, data.action_masks, rng)
+        self._logger = self.fit(
+            probabilities, self.logged(self.next_probabilities(behaviour, data, rng))
+        )
 
     @property
     def _count(self) -> int:
@@ -87,13 +89,13 @@ class FittedQ:
             for part in np.array_split(own, len(own) // _LONG_LOG + 1)
         ]
 
-    def chances(
+    def probabilities(
         self, policy: Policy, observations: Array, masks: BoolArray | None, rng: Any
     ) -> FloatArray:
         """What each block's value counts for, in the value of each state under the policy."""
         return policy.probabilities(observations, masks, rng)
 
-    def next_chances(self, policy: Policy, data: Dataset, rng: Generator) -> FloatArray:
+    def next_probabilities(self, policy: Policy, data: Dataset, rng: Generator) -> FloatArray:
         return next_probabilities(policy, data, rng)
 
     def taken(self, values: FloatArray) -> FloatArray:
@@ -138,13 +140,13 @@ class FittedQ:
 
         return in_blocks(whitened, points)
 
-    def logged(self, next_chances: FloatArray) -> Successors:
-        return Successors(self._log.data.rewards, self.later, self._log.gamma * next_chances)
+    def logged(self, next_probabilities: FloatArray) -> Successors:
+        return Successors(self._log.data.rewards, self.later, self._log.gamma * next_probabilities)
 
-    def fit(self, chances: FloatArray, successors: Successors) -> QFit | None:
+    def fit(self, probabilities: FloatArray, successors: Successors) -> QFit | None:
         """From a policy's probabilities at each row. None if it diverges."""
         log, (rewards, features, later) = self._log, successors
-        first, opening = chances[log.starts], self.now[log.starts]
+        first, opening = probabilities[log.starts], self.now[log.starts]
         backup, paid = (self._inverse @ each for each in self._sums(successors))
         here = ((first.T * log.start_weights) @ opening).ravel()
         weights, visits = np.zeros((2, len(paid)))

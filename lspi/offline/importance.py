@@ -18,7 +18,7 @@ class Reweighted:
     over all episodes at that age. An episode that has ended keeps its last weight.
     """
 
-    def __init__(self, log: Log, chances: FloatArray, propensities: FloatArray) -> None:
+    def __init__(self, log: Log, probabilities: FloatArray, propensities: FloatArray) -> None:
         self._log, finished = log, log.unfinished < _FINISHED
         self.is_possible = (
             finished.sum() >= FEWEST_EPISODES and finished.mean() >= 1 - _MOST_UNFINISHED
@@ -30,7 +30,7 @@ class Reweighted:
         self._rows = rows = np.flatnonzero(log.counted & finished[log.episode])
         self._ages, self._episodes = ages, episodes = log.ages[rows], log.episode[rows]
         self._shares = shares = finished * log.start_weights / (finished @ log.start_weights)
-        ratios = chances[rows] / propensities[rows]
+        ratios = probabilities[rows] / propensities[rows]
         lasts = np.diff(episodes, append=-1) != 0
 
         def so_far(values: FloatArray) -> FloatArray:

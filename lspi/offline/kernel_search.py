@@ -23,13 +23,8 @@ from lspi.offline.search import Search, ranked
 from lspi.policies.q_policy import LinearQPolicy
 
 WIDTHS = (2.0, 1.4, 1.0, 0.7)
-
 PENALTIES = (1e-3, 1e-4, 1e-5)
-
-VALUE_STEPS = (15, 50)
-
-POLICY_STEPS = 8
-
+VALUE_STEPS, POLICY_STEPS = (15, 50), 8
 _TOL = 1e-4
 
 

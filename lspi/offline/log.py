@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lspi._utils.arrays import Array, FloatArray
+from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi._utils.compiled import kernel
 from lspi.data.dataset import Dataset
 from lspi.features.basis import as_points
@@ -102,6 +102,17 @@ class Log:
     def start_weights(self) -> FloatArray:
         """They add up to 1."""
         return self.weights[self.starts] / self.weights[self.starts].sum()
+
+    @cached_property
+    def _running_weights(self) -> FloatArray:
+        return self.weights.cumsum()
+
+    def drawn_rows(self, count: int, rng: np.random.Generator) -> IntArray:
+        """Row numbers, in proportion to the rows' weights."""
+        if self.data.weights is None:
+            return rng.integers(len(self), size=count)
+        running = self._running_weights
+        return np.searchsorted(running[:-1], rng.random(count) * running[-1], "right")
 
     def steps_until(self, discount: float, most: int) -> int:
         """How many steps pass before γᵗ falls to `discount`, or the horizon is reached."""

@@ -29,10 +29,14 @@ Learner: TypeAlias = Callable[[], FittedPolicy | None]
 
 CLONE, _OWN, _CAUTIOUS = "the logger's clone", "its own Q-function", "a cautious table"
 _LIKELIEST, _MEAN = "the logger's likeliest action", "the mean of the Q-networks"
-_MEAN_FAVOUR = 1.05
-_CLOSE_AGREEMENT, _SLIGHT_SHARE = 0.95, 0.05
+_MEAN_FAVOUR, _CLOSE_AGREEMENT = 1.05, 0.95
+_SLIGHT_SHARE = 0.05
+"""A candidate may leave the log with this much more probability than the clone, and pay nothing."""
 _ALLOWANCE = 1 / 3
-_LONG_RUN, _LONG_RUNS, _CLEARLY_MORE = 400, 128, 0.15
+"""How far a gain is moved toward the low end of its interval."""
+_LONG_RUN, _LONG_RUNS = 400, 128
+_CLEARLY_MORE = 0.15
+"""A difference between two candidates' probabilities of leaving the log in a long run."""
 _METHOD = "the gain over the logger, less an allowance for what is uncertain about it"
 _NETWORKS = {
     "a Q-network with a light conservative penalty": Settings(0.003, 0.7),
@@ -65,7 +69,7 @@ def network_learners(
 ) -> dict[str, Learner]:
     if estimators.is_tabular:
         return {}
-    shared = QLearner(estimators.tame, estimators.behaviour, estimators.simulation.model)
+    shared = QLearner(estimators.cleaned, estimators.behaviour, estimators.simulation.model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
     networks: dict[str, Any] = {
         name: once(partial(shared.learn, settings, rng))
@@ -134,8 +138,8 @@ def _favouring_the_steady(
     """Of candidates that the log cannot tell apart, those that wander off it get their low end."""
     close = [i for i, gain in enumerate(gains) if scores[i] > 0 and gain.mean >= scores.max()]
     if len(close) > 1:
-        chances = np.array([leaving(i) for i in close])
-        for i in np.array(close)[chances > chances.min() + _CLEARLY_MORE]:
+        probabilities = np.array([leaving(i) for i in close])
+        for i in np.array(close)[probabilities > probabilities.min() + _CLEARLY_MORE]:
             scores[i] = gains[i].low
     return scores
 

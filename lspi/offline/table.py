@@ -108,19 +108,19 @@ class Table:
         weights = own * (1 - own)
         return max(float(np.average(costs, weights=weights)), 0.0) if weights.any() else 0.0
 
-    def _penalties(self, chances: FloatArray, prior: float) -> FloatArray:
+    def _penalties(self, probabilities: FloatArray, prior: float) -> FloatArray:
         """For each state, that cost on the share that is borrowed."""
         return (
             self._cost
-            * _ratio(chances * prior, self._counts + prior).sum(axis=1)
+            * _ratio(probabilities * prior, self._counts + prior).sum(axis=1)
             * (self._totals > 0)
         )
 
     def _row_shares(
-        self, chances: FloatArray, prior: float, pooled: FloatArray | float
+        self, probabilities: FloatArray, prior: float, pooled: FloatArray | float
     ) -> FloatArray:
         """Each row's probability of being replayed from its state."""
-        own = _ratio(chances, self._counts + prior).flat[self._pairs]
+        own = _ratio(probabilities, self._counts + prior).flat[self._pairs]
         return self._weights * (own + _ratio(pooled, self._totals)[self._from])
 
     def _moves(self, shares: FloatArray) -> sparse.csr_array:
@@ -144,33 +144,35 @@ class Table:
                 break
         return _Solved(np.append(values, 0.0), visits, float(late))
 
-    def _blend(self, chances: FloatArray, prior: float) -> tuple[FloatArray, FloatArray]:
+    def _blend(self, probabilities: FloatArray, prior: float) -> tuple[FloatArray, FloatArray]:
         """Each pair's share that comes from its whole state, and the rows' shares."""
         borrowed = 1 - _ratio(self._counts, self._counts + prior)
-        return borrowed, self._row_shares(chances, prior, (chances * borrowed).sum(axis=1))
+        return borrowed, self._row_shares(
+            probabilities, prior, (probabilities * borrowed).sum(axis=1)
+        )
 
-    def chances(self, policy: Policy, rng: Generator) -> FloatArray:
+    def probabilities(self, policy: Policy, rng: Generator) -> FloatArray:
         return policy.probabilities(self._observations, self._masks, rng)
 
-    def q_values(self, chances: FloatArray) -> FloatArray:
+    def q_values(self, probabilities: FloatArray) -> FloatArray:
         """From the plain counts."""
-        outcomes = self._outcomes(self._solve(self._blend(chances, 0.0)[1]))
+        outcomes = self._outcomes(self._solve(self._blend(probabilities, 0.0)[1]))
         pooled = self._state_means(outcomes)[:, None]
         return np.where(self._counts > 0, self._within_pairs(outcomes)[0], pooled)
 
-    def __call__(self, chances: FloatArray, prior: float) -> Reading:
-        borrowed, shares = self._blend(chances, prior)
-        solved, logger = self._solve(shares, self._penalties(chances, prior)), self._logger
+    def __call__(self, probabilities: FloatArray, prior: float) -> Reading:
+        borrowed, shares = self._blend(probabilities, prior)
+        solved, logger = self._solve(shares, self._penalties(probabilities, prior)), self._logger
         outcomes = self._outcomes(solved)
         means, squares, within = self._within_pairs(outcomes)
         spreads = (squares + _PRIOR_FREEDOM * within) / (
             np.maximum(self._counts - 1, 0) + _PRIOR_FREEDOM
         )
-        taken = solved.visits[:, None] * chances
+        taken = solved.visits[:, None] * probabilities
         errors = np.sqrt(_ratio(spreads, (self._counts + prior) * (self._counts > 0)))
         variance = np.sum((taken * errors) ** 2)
         variance += np.sum(_ratio((taken * borrowed).sum(axis=1) ** 2 * within, self._totals))
-        doubt, hope = self._luck(chances, prior, errors, outcomes) @ solved.visits
+        doubt, hope = self._chance_effects(probabilities, prior, errors, outcomes) @ solved.visits
         # How each row sways the two values, which the same rows decide.
         sway = solved.visits[self._from] * shares * (outcomes - means.flat[self._pairs])
         logger_sway = _ratio(logger.visits, self._totals)[self._from] * self._logger_errors
@@ -185,14 +187,14 @@ class Table:
             float(log.start_weights @ logged),
             float(np.sqrt(self._weights @ logger_sway**2 + log.start_variance(logged))),
             float(np.sqrt(gain_variance + log.start_variance(values - logged))),
-            self._outside(chances, prior, float(log.start_weights @ values)),
+            self._outside(probabilities, prior, float(log.start_weights @ values)),
             solved.late,
             float(doubt),
             float(hope),
         )
 
-    def _luck(
-        self, chances: FloatArray, prior: float, errors: FloatArray, outcomes: FloatArray
+    def _chance_effects(
+        self, probabilities: FloatArray, prior: float, errors: FloatArray, outcomes: FloatArray
     ) -> FloatArray:
         """(2, states): what luck may have added through a policy's favoured actions, and withheld.
 
@@ -200,7 +202,9 @@ class Table:
         as bad or as good as any in the log or, if no state has followed it twice, ruinous.
         """
         counts, means = self._counts, self._within_pairs(outcomes)[0]
-        favoured = np.maximum(chances - _ratio(counts, self._totals[:, None]), 0) * (counts > 0)
+        favoured = np.maximum(probabilities - _ratio(counts, self._totals[:, None]), 0) * (
+            counts > 0
+        )
         borrowed = _ratio(prior, counts + prior)
         worst = np.where(self._repeats, outcomes.min(), self._log.allowed()[0])
         surprise = np.minimum(borrowed, 1 / (counts + prior + 1))
@@ -208,12 +212,12 @@ class Table:
         withheld = np.minimum(borrowed, 1 / (counts + 1)) * (outcomes.max() - means)
         return (favoured * [added, withheld]).sum(axis=2)
 
-    def _outside(self, chances: FloatArray, prior: float, value: float) -> Outside:
+    def _outside(self, probabilities: FloatArray, prior: float, value: float) -> Outside:
         """Follows the policy until it first takes a pair that the log lacks."""
-        missing, log = chances * (self._counts == 0), self._log
+        missing, log = probabilities * (self._counts == 0), self._log
         if not missing.any():
             return Outside()
-        shares = self._blend(chances - missing, prior)[1]
+        shares = self._blend(probabilities - missing, prior)[1]
         back, leaving = self._moves(shares).T, missing.sum(axis=1)
         here, visits = self._starts, 0 * self._starts
         left: list[float] = []
@@ -223,7 +227,7 @@ class Table:
         if not (share := sum(left)):
             return Outside()
         earned = visits[self._from] * shares @ self._rewards
-        guessed = value - earned + visits @ self._penalties(chances - missing, prior)
+        guessed = value - earned + visits @ self._penalties(probabilities - missing, prior)
         worst, best = log.allowed(np.arange(len(left)))
         return Outside(
             float(share),

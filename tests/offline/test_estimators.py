@@ -43,15 +43,15 @@ def random_episodes(rng, count, limit, ending=0.2):
 @given(seeds, st.sampled_from([0.0, 0.6, 1.0]), st.integers(1, 5))
 def test_fitted_q_in_a_table_is_the_value_of_the_counted_model(seed, gamma, horizon):
     rng = np.random.default_rng(seed)
-    data, chances = random_episodes(rng, 40, 6), rng.dirichlet([1, 1], 3)
+    data, probabilities = random_episodes(rng, 40, 6), rng.dirichlet([1, 1], 3)
     values = np.zeros(3)
     for _ in range(horizon):
         targets = data.rewards + data.discounts(gamma) * values[data.next_observations]
         pairs = 2 * data.observations + data.actions
-        values = (chances * (np.bincount(pairs, targets) / np.bincount(pairs)).reshape(3, 2)).sum(
-            axis=1
-        )
-    found = lspi.assess(Batched(lambda s: chances[s]), data, gamma=gamma, horizon=horizon)
+        values = (
+            probabilities * (np.bincount(pairs, targets) / np.bincount(pairs)).reshape(3, 2)
+        ).sum(axis=1)
+    found = lspi.assess(Batched(lambda s: probabilities[s]), data, gamma=gamma, horizon=horizon)
     assert found.estimates["fqe"] == approx(
         np.mean([values[e.observations[0]] for e in data.episodes()])
     )
@@ -61,19 +61,19 @@ def test_fitted_q_in_a_table_is_the_value_of_the_counted_model(seed, gamma, hori
 def test_importance_sampling_is_the_textbook_sum(seed):
     rng = np.random.default_rng(seed)
     data = random_episodes(rng, 30, 4)
-    chances, propensities = (
+    probabilities, propensities = (
         rng.random(len(data)) * (rng.random(len(data)) > 0.05),
         rng.uniform(0.2, 1, len(data)),
     )
     log = Log(data, 0.9, 4)
     ratios, rewards = np.ones((30, 4)), np.zeros((30, 4))
     ratios[log.episode, log.ages], rewards[log.episode, log.ages] = (
-        chances / propensities,
+        probabilities / propensities,
         data.rewards,
     )
     weights = ratios.cumprod(axis=1)
     expected = (weights * rewards).sum(axis=0) / weights.sum(axis=0) @ 0.9 ** np.arange(4)
-    assert Reweighted(log, chances, propensities).plain().value == approx(expected)
+    assert Reweighted(log, probabilities, propensities).plain().value == approx(expected)
 
 
 @given(seeds, st.sampled_from([0.5, 1.0]), st.integers(2, 5))

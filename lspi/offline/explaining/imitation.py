@@ -49,7 +49,7 @@ def _q_function(policy: Policy, estimators: Estimators, rng: Generator) -> Calla
         return q
     if estimators.is_tabular:
         table = estimators.table
-        values = table.q_values(table.chances(policy, rng))[table.states]
+        values = table.q_values(table.probabilities(policy, rng))[table.states]
         index = RowIndex(log.points)
         return lambda seen: values[index.find(seen)]
     fitted, data = estimators.fitted_q, log.data
@@ -59,11 +59,11 @@ def _q_function(policy: Policy, estimators: Estimators, rng: Generator) -> Calla
     return lambda seen: fitted.features(as_points(seen)) @ fit.weights.T
 
 
-def costs_of(values: FloatArray, chances: FloatArray, masks: BoolArray | None) -> FloatArray:
+def costs_of(values: FloatArray, probabilities: FloatArray, masks: BoolArray | None) -> FloatArray:
     """How much worse each action is than the policy's own, in units of the mean of that."""
-    legal = np.ones(chances.shape, np.bool_) if masks is None else masks
-    losses = np.maximum((chances * values).sum(axis=1, keepdims=True) - values, 0) * legal
-    costs = losses / (losses.mean() or 1.0) + _LEAST_COST * (1 - chances)
+    legal = np.ones(probabilities.shape, np.bool_) if masks is None else masks
+    losses = np.maximum((probabilities * values).sum(axis=1, keepdims=True) - values, 0) * legal
+    costs = losses / (losses.mean() or 1.0) + _LEAST_COST * (1 - probabilities)
     # A rule whose action is illegal falls back on some other one.
     return np.where(legal, costs, costs.mean(axis=1, where=legal, keepdims=True))
 
