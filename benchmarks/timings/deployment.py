@@ -1,7 +1,6 @@
 """From a fitted agent to production."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,27 +9,18 @@ import onnxruntime
 
 import lspi
 from benchmarks.logs import TASKS
-from benchmarks.timing import Row, duration, peak_megabytes, versus
+from benchmarks.timing import Row, versus
 
 
 def deploying() -> Iterator[Row]:
-    """Explaining and exporting.
+    """Exporting.
 
     The agent is `lspi.fit`'s for the [stock task](results.md#logs-made-by-controllers), which has
-    16 columns and 13 actions. A report includes the rules and two verdicts, and is timed once, in
-    processor time. Exported predictions are ONNX Runtime's, called from Python.
+    16 columns and 13 actions. Exported predictions are ONNX Runtime's, called from Python.
     """
     task = TASKS["Stock"]
     agent = lspi.fit(task.log(0, 0.2), gamma=task.gamma, seed=0)
-    lspi.report(agent, task.log(1, 0.2, 500))
-    for rows in (2000, 20_000, 200_000):
-        job, started = (
-            partial(lspi.report, agent, log := task.log(0, 0.2, rows)),
-            time.process_time(),
-        )
-        job()
-        seconds = time.process_time() - started
-        yield Row(f"`report`, {rows:,} rows", f"{duration(seconds)}, {peak_megabytes(job):.0f} MB")
+    log = task.log(0, 0.2, 100_000)
     with tempfile.TemporaryDirectory() as folder:
         export = partial(agent.export, path := Path(folder, "policy.onnx"))
         yield versus("`export`", export, "`save`", partial(agent.save, Path(folder, "agent")))

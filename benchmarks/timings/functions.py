@@ -19,7 +19,7 @@ from benchmarks.timing import best_times, duration, stepper
 from benchmarks.timings.agents import CHAIN, PENDULUM, SOCCER, samples
 from benchmarks.timings.games import parallel_stepper
 from benchmarks.timings.sizes import Job, at_each_size
-from lspi.agents import LSPI, lstdq
+from lspi.agents import LSPI, BehaviourCloning, lstdq
 from lspi.features import Polynomial, Tabular
 from lspi.wrappers import FixedOpponent, ParallelRecorder, Recorder
 
@@ -62,6 +62,13 @@ def _episodes() -> Iterator[Job]:
             lambda n, a=agent, e=env: partial(lspi.evaluate, a, e, episodes=n, seed=0),  # type: ignore[misc]
             "SB3", lambda n, a=agent, e=env: partial(evaluate_policy, a, Monitor(e), n),  # type: ignore[misc]
         )  # fmt: skip
+    board = pettingzoo.make("aec", "classic/tictactoe-v3")
+    yield Job("`collect`, tic-tac-toe by turns", 100, 1000, collect(board))
+    for method in ("probabilities", "supported"):
+        yield Job(
+            f"`{method}`", 100, 100_000,
+            lambda n, m=method: partial(getattr(pendulum, m), samples(PENDULUM, n).observations),  # type: ignore[misc]
+        )  # fmt: skip
     players = {"optimal": lspi.solve(SOCCER), "random": None}
     cross = partial(lspi.tournament, players, SOCCER, seed=0, max_episode_steps=100)
     yield Job("`tournament`, games", 10, 1000, lambda n: partial(cross, episodes=n))
@@ -90,6 +97,11 @@ def _analysis() -> Iterator[Job]:
     value = partial(lspi.estimate_value, "uniform", features=Tabular(), resamples=20, seed=0)
     yield Job("`estimate_value`, 20 resamples", 1000, 10_000, on_samples(value))
     yield Job("`select`, two policies", 100, 10_000, on_samples(partial(lspi.select, [None] * 2)))
+    cloning = BehaviourCloning(seed=0).fit
+    yield Job("`BehaviourCloning`", 100, 10_000, lambda n: partial(cloning, samples(PENDULUM, n)))
+    yield Job(
+        "`solve`, a soccer dataset", 100, 10_000, lambda n: partial(lspi.solve, samples(SOCCER, n))
+    )
     for name, function in (
         ("solve", lspi.solve),
         ("exploitability", partial(lspi.exploitability, None)),
@@ -121,11 +133,12 @@ def _files(folder: Path) -> Iterator[Job]:
         "`Dataset.load`", 100, 100_000, lambda n: saved(n, ".lspi", lspi.Dataset.save, lspi.load),
         "`np.load`, unchecked", lambda n: saved(n, ".npz", savez, lambda path: dict(np.load(path))),
     )  # fmt: skip
-    for suffix in (".csv", ".parquet"):
+    for suffix in (".csv", ".parquet", ".jsonl", ".xlsx"):
         write = lambda n, s=suffix: partial(rides(n).to_table, folder / f"table{s}")  # noqa: E731
-        yield Job(f"`to_table`, {suffix}", 100, 10_000, write)
+        rows = 1000 if suffix == ".xlsx" else 10_000
+        yield Job(f"`to_table`, {suffix}", 100, rows, write)
         read = partial(saved, name=suffix, save=lspi.Dataset.to_table, load=lspi.Dataset.from_table)
-        yield Job(f"`from_table`, {suffix}", 100, 10_000, read)
+        yield Job(f"`from_table`, {suffix}", 100, rows, read)
     yield Job(
         "`from_d4rl`", 100, 100_000, lambda n: partial(lspi.Dataset.from_d4rl, rides(n).to_d4rl())
     )

@@ -62,20 +62,3 @@ def teams() -> Iterator[Row]:
         for steps in (6000, 100_000):
             collect = partial(lspi.recipe(env_id).collect, steps=steps, seed=0)
             yield in_cartpoles(f"{env_id}, `collect` {steps:,} steps", collect, steps)
-
-
-def no_features() -> Iterator[tuple[str, str]]:
-    """Games and teams with no features.
-
-    The processor time of one `lspi.fit` on 100,000 random steps.
-    [Results](results.md#games-and-teams-with-no-features) has the times for other people's games.
-    """
-    ours = partial(pettingzoo.make, "parallel")
-    for name, env in {
-        "Soccer, 8×8": ours("LSPI/Soccer-v0", rows=8, columns=8),
-        "SysAdmin, 50 machines": ours("LSPI/SysAdmin-v0", n_machines=50),
-        "Team flow control": ours("LSPI/TeamFlowControl-v0", start="empty"),
-    }.items():
-        data, start = lspi.collect(env, steps=100_000, seed=0), time.process_time()
-        lspi.fit(data, seed=0)
-        yield name, duration(time.process_time() - start)
