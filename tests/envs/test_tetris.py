@@ -150,9 +150,13 @@ def test_a_rich_player_carries_over_to_a_tall_board():
     assert lspi.evaluate(all_the_room, tall, **options).terminated.any()
 
 
-def test_the_compiled_player_and_the_features_agree_on_the_headroom():
-    env = gym.make("LSPI/Tetris-v0")
-    agent, game = player("rich-10", env), env.unwrapped.simulator
+@pytest.mark.parametrize(("kind", "height"), [("rich", 20), ("graded", 10), ("graded", 20)])
+def test_the_compiled_player_and_the_features_agree(kind, height):
+    env = gym.make("LSPI/Tetris-v0", height=height)
+    weights, game = player("rich-10", env).weights_, env.unwrapped.simulator
+    if kind == "graded":
+        weights = np.append(weights, np.random.default_rng(0).normal(size=len(weights)))
+    agent = LinearPolicy(env, TetrisBasis(kind, 10, height), weights)
     data = lspi.collect(env, steps=300, policy=agent, epsilon=0.2, seed=0)
     states = game.as_states(data.observations)
     actions, _ = agent.predict(data.observations, action_masks=data.action_masks)
