@@ -181,7 +181,7 @@ class FQI(Agent):
     def _fit_regressors(
         self, data: Dataset, gamma: float, policy: PolicyLike, observe: Observer
     ) -> tuple[QPolicy[Any], Report, float]:
-        data, schema = data if data.weights is None else data[data.weights > 0], data.schema
+        data, schema = data.weighted_rows, data.schema
         runs_to_the_end = self._regressor == "trees" and self.max_iterations is None
         logger = amounts.logger_of(data, self.seed) if schema.is_continuous else None
         fit: Any = fit_regressors if logger is None else partial(fit_box_regressor, logger=logger)

@@ -82,7 +82,7 @@ class IncrementalAgent(LinearAgent):
         self.__post_init__()
         schema = schema_for(self, data := self._prepared(dataset), self._selector)
         gamma, rates = schema.discount(self.gamma), (self.learning_rate, self.final_learning_rate)
-        data = data if data.weights is None else data[data.weights > 0]
+        data = data.weighted_rows
         with serial_blas:
             policy = self._first_policy(self._basis(data), data, schema)
             sweeps = Sweeps(policy, data, gamma, self._rule(policy, data, gamma), self.scaling)

@@ -39,14 +39,13 @@ class Log:
     """
 
     def __init__(self, dataset: Dataset, gamma: float, horizon: float | None = None) -> None:
-        if dataset.weights is not None and not dataset.weights.all():
-            dataset = dataset[dataset.weights > 0]
+        dataset = dataset.weighted_rows
         episode = dataset.episode_numbers()
         if (np.diff(episode) < 0).any():
             dataset, episode = dataset[np.argsort(episode, kind="stable")], np.sort(episode)
         self.data, self.schema, self.gamma, self.episode = dataset, dataset.schema, gamma, episode
         self.actions: Array = self.listed(dataset.actions)
-        self.weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights
+        self.weights = dataset.row_weights
         self.tally = Tally.of(dataset, self.schema)
         self.has_one_reward = not np.ptp(dataset.rewards)
         self.starts = np.flatnonzero(np.diff(episode, prepend=-1))

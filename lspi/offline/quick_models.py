@@ -36,7 +36,7 @@ class _Replay(LearnedModel):
         self._data, self._index = data, RowIndex(np.c_[as_points(data.observations), actions])
         firsts, pair = self._index.groups()
         self._pair, self._order = pair, np.argsort(pair, kind="stable")
-        weights = np.ones(len(data)) if data.weights is None else data.weights
+        weights = data.row_weights
         self._totals = np.bincount(pair, weights, len(firsts))
         self._starts, self._running = (
             np.cumsum(self._totals) - self._totals,

@@ -19,7 +19,7 @@ _MOST_ROWS, _NEIGHBOUR_ROWS = 50_000, 2000
 def acts_at_random(dataset: Dataset, is_table: bool) -> bool:
     """Whether quick tests find no pattern in the actions. A small log shows none."""
     data = dataset[:: len(dataset) // _MOST_ROWS + 1] if len(dataset) > _MOST_ROWS else dataset
-    weights = np.ones(len(data)) if data.weights is None else data.weights / data.weights.mean()
+    weights = data.row_weights / data.row_weights.mean()
     points, count, masks = as_points(data.observations), data.schema.joint_count, data.action_masks
 
     # A group is a state of a table, or else a single row.

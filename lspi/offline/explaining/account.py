@@ -50,7 +50,7 @@ def account_of(policy: Policy, estimators: Estimators, leaves: int, seed: int | 
     decisions, seen, masks = decisions_in(estimators.form), data.observations, data.action_masks
     if masks is not None:  # A last row may have no legal action.
         masks = masks | ~masks.any(axis=1, keepdims=True)
-    weights = np.ones(len(data)) if data.weights is None else data.weights
+    weights = data.row_weights
     rows = Rows(seen, masks, weights / weights.sum(), decisions.of(policy, seen, masks))
     columns = [column for column in columns_of(log.schema) if not column.ignored]
     imitator = Imitator(policy, estimators, decisions, rows, rng)
