@@ -1,49 +1,44 @@
 """Finding equal rows of an array, in linear time."""
 
-from typing import Any
-
 import numpy as np
 
 from lspi._utils.arrays import Array, IntArray
-from lspi._utils.compiled import inlined, kernel
+from lspi._utils.compiled import kernel
 
 _EXACT = 2**53
-
-
-@inlined
-def _slot(table: IntArray, known: Array, rows: Array, i: int) -> int:
-    """Where row i is in the open-addressed `table`, or where it would go."""
-    code = np.uint64(0)
-    for j in range(rows.shape[1]):
-        code = (code ^ rows[i, j]) * np.uint64(0x9E3779B97F4A7C15)
-        code ^= code >> np.uint64(32)
-    code *= np.uint64(0x9E3779B97F4A7C15)
-    slot = int(code >> np.uint64(32)) & (len(table) - 1)
-    while table[slot] >= 0:
-        same = True
-        for j in range(rows.shape[1]):
-            same &= known[table[slot], j] == rows[i, j]
-        if same:
-            break
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
+_MIXER, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
 @kernel
 def _match(table: IntArray, known: Array, rows: Array, insert: bool) -> IntArray:
-    found = np.empty(len(rows), np.int64)
+    """Looks each row up in `table`, an open-addressed hash table of row numbers in `known`."""
+    found, last = np.empty(len(rows), np.int64), np.uint64(len(table) - 1)
+    # The hash is a sum, not a chain, so that a wide row's columns are taken several at a time.
+    factors = np.full(rows.shape[1], _MIXER).cumprod()
     for i in range(len(rows)):
-        slot = _slot(table, known, rows, i)
+        code = np.uint64(0)
+        for j in range(rows.shape[1]):
+            code += (rows[i, j] ^ rows[i, j] >> _HALF) * factors[j]
+        slot = ((code ^ code >> _HALF) * _MIXER >> _HALF) & last
+        while table[slot] >= 0:
+            other, differences = np.uint64(table[slot]), np.uint64(0)
+            for j in range(rows.shape[1]):
+                differences |= known[other, j] ^ rows[i, j]
+            if not differences:
+                break
+            slot = (slot + np.uint64(1)) & last
         if insert and table[slot] < 0:
             table[slot] = i
         found[i] = table[slot]
     return found
 
 
-def _bits(rows: Any, has_long_ids: bool) -> Array:
-    # Adding zero makes 1 equal to 1.0, and -0.0 to 0.0.
+def _bits(rows: Array, has_long_ids: bool) -> Array:
+    """Equal numbers get equal bits: 1 and 1.0, and also -0.0 and 0.0, since zero is added."""
     flat = rows.reshape(len(rows), -1)
-    bits = np.add(flat, 0.0, dtype=np.float64, order="C").view(np.uint64)
+    if flat.dtype.kind == "f":
+        return np.add(flat, 0.0, dtype=np.float64, order="C").view(np.uint64)
+    bits = flat.astype(np.float64, order="C").view(np.uint64)
     if has_long_ids and flat.dtype.kind in "iu":  # A float would round these together.
         np.copyto(bits, flat, "unsafe", (flat > _EXACT) | (flat < -_EXACT))
     return bits
