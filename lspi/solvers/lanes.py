@@ -6,13 +6,15 @@ together first. These operations are plain LLVM, so they compile on any processo
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core.cgutils import get_or_insert_function, pack_array, unpack_tuple
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
-from lspi._utils.compiled import primitive
+from lspi._utils.arrays import FloatArray
+from lspi._utils.compiled import kernel, primitive
 
 NARROW = 8
 # Cached kernels hold WIDE, so it must follow what Numba compiles for and keys its cache by.
@@ -20,6 +22,14 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 WIDE = 24 if "+avx512f" in _FEATURES else NARROW
 """Five values this wide fit the processor's registers, with room for one more."""
 _VECTOR = ir.VectorType(ir.DoubleType(), NARROW)
+
+
+@kernel
+def aligned_zeros(size: int) -> FloatArray:
+    """They start on a cache line, since a vector that straddles two is slow to store and reload."""
+    room = np.zeros(size + NARROW)
+    first = -np.int64(room.ctypes.data) // room.itemsize % NARROW
+    return room[first : first + size]
 
 
 class Lanes(types.Type):

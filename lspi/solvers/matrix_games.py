@@ -17,7 +17,7 @@ from scipy import sparse
 from lspi._utils.arrays import BoolArray, FloatArray, IntArray, flags, floats, refuse_rows
 from lspi._utils.compiled import inlined, kernel
 from lspi.solvers.exact_games import solve_exactly
-from lspi.solvers.lanes import NARROW, add_times, load, store, times
+from lspi.solvers.lanes import NARROW, add_times, aligned_zeros, load, store, times
 from lspi.solvers.linear_programs import LinearPrograms
 
 GAP = 1e-9
@@ -73,14 +73,14 @@ def _simplex(table: FloatArray, labels: IntArray, rows: int, columns: int) -> No
             column, steepest = j if better else column, table[rows, j] if better else steepest
         if column < 0:
             return
-        row, room, entry = -1, 1.0, 0.0
+        row, nearest = -1, np.inf
         for i in range(rows + 1):
-            table[-1, i] = table[i, column]
+            table[-1, i] = table[i, np.uint64(column)]
         for i in range(rows):
             slack = max(table[i, columns], 0.0) + 1e-15  # Breaks ties toward the larger pivot.
-            better = (table[i, column] > _NEGLIGIBLE) & (slack * entry < room * table[i, column])
-            row = i if better else row
-            room, entry = slack if better else room, table[i, column] if better else entry
+            # Dividing is faster than comparing products, since no row waits for the one before.
+            step = np.divide(slack, table[-1, i] if table[-1, i] > _NEGLIGIBLE else 0.0)
+            row, nearest = i if step < nearest else row, min(nearest, step)
         if row < 0:
             return
         _pivot(table, rows, columns, row, column)
@@ -144,7 +144,8 @@ def solve_into(
     failures = 0
     rows, columns = payoffs.shape[1], payoffs.shape[2]
     # One row for the objective, and one to hold a copy of a column.
-    table = np.zeros((rows + 2, (max(columns, rows) // NARROW + 1) * NARROW))
+    stride = (max(columns, rows) // NARROW + 1) * NARROW
+    table = aligned_zeros((rows + 2) * stride).reshape(rows + 2, stride)
     labels = np.empty(rows + columns, np.int64)
     for g in range(len(payoffs)):
         floor, row, ceiling, column, span = _pure_bounds(payoffs, g)
