@@ -129,10 +129,6 @@ class Shard(ABC):
         """γΦᵀΦ′."""
 
 
-def _add(sums: FloatArray, left: FloatArray, right: FloatArray, *terms: Array) -> None:
-    interruptible(len(terms[0]) * left.shape[1] ** 2, add_products, sums, left, right, *terms)
-
-
 class DenseBlockShard(Shard):
     """A sample touches one d × d block, and is summed again only if its next action changed."""
 
@@ -152,7 +148,7 @@ class DenseBlockShard(Shard):
     def _gram(self) -> FloatArray:
         layout, rows = self.layout, np.arange(len(self.actions))
         gram = zero_sums(layout.actions, layout.width)
-        _add(gram, self.features, self.features, rows, self.actions, self.weights)
+        add_products(gram, self.features, self.features, rows, self.actions, self.weights)
         return gram[:, : layout.width, : layout.width].copy()
 
     def feature_sum(self, factors: FloatArray) -> FloatArray:
@@ -174,7 +170,7 @@ class DenseBlockShard(Shard):
             self._summed = np.full(len(choice), -1)
         if afresh:
             self._sums.fill(0.0)
-        _add(self._sums, self.features, self.next_features, rows, keys, factors)
+        add_products(self._sums, self.features, self.next_features, rows, keys, factors)
         blocks = self._sums[:, :width, :width].reshape(count, count, width, width)
         self._products: FloatArray = blocks.swapaxes(1, 2).copy().reshape(-1, count * width)
         return self._products

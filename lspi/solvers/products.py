@@ -5,32 +5,41 @@ from typing import Any
 import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi._utils.compiled import inlined, kernel, vectorised
-from lspi.solvers.lanes import NARROW, WIDE, add_times, load, prefetch, store, times
+from lspi._utils.compiled import allocation_free, inlined, kernel, vectorised
+from lspi._utils.threads import interruptible
+from lspi.solvers.lanes import NARROW, WIDE, add_times, aligned_zeros, load, prefetch, store, times
 
 _TILE = 5
 """Rows of a sum that are held in registers at once."""
 _FEW = 4
-"""Up to this many features, a plain loop is faster."""
+"""Up to this many features and blocks, a kernel is compiled for their exact numbers."""
+_COPIED_WIDTH = 48
+"""Rows longer than this pass through enough tiles to repay being copied side by side."""
 _BATCH = 96
-"""Terms whose rows stay in the nearest cache while every tile passes over them."""
+"""Terms that each tile takes at once."""
 
 
 @kernel
 def _add_tiles(
     sums: FloatArray, left: FloatArray, right: FloatArray, starts: IntArray,
-    factors: FloatArray, width: int,
+    factors: FloatArray, width: int, panel: FloatArray,
 ) -> None:  # fmt: skip
     """Reads past each row's end; what it finds there lands in the padding of `sums`."""
-    stride = sums.shape[1]
+    stride, is_copied = sums.shape[1], width > _COPIED_WIDTH
     for j in range(0, width, WIDE):
+        if is_copied:
+            for t in range(len(factors)):
+                store(panel, t * WIDE, times(factors[t], load(right, starts[t] + j, WIDE)))
         for i in range(0, width, _TILE):
             at = i * stride + j
             s0, s1 = load(sums, at, WIDE), load(sums, at + stride, WIDE)
             s2, s3 = load(sums, at + 2 * stride, WIDE), load(sums, at + 3 * stride, WIDE)
             s4 = load(sums, at + 4 * stride, WIDE)
             for t in range(len(factors)):
-                row = times(factors[t], load(right, starts[t] + j, WIDE))
+                if is_copied:
+                    row = load(panel, t * WIDE, WIDE)
+                else:
+                    row = times(factors[t], load(right, starts[t] + j, WIDE))
                 first = np.uint64(starts[t] + i)  # Unsigned, or Numba checks for a negative index.
                 s0 = add_times(s0, left[first], row)
                 s1 = add_times(s1, left[first + np.uint64(1)], row)
@@ -46,42 +55,64 @@ def _add_tiles(
 
 def zero_sums(count: int, width: int) -> FloatArray:
     """Room for `count` sums of width × width, padded as `add_products` needs."""
-    if width <= _FEW:
-        return np.zeros((count, width, width))
-    return np.zeros((count, width + -width % _TILE, width + -width % WIDE))
+    rows, columns = width + -width % _TILE, width + -width % WIDE
+    if width <= NARROW:
+        rows, columns = width, NARROW
+    return aligned_zeros(count * rows * columns).reshape(count, rows, columns)
 
 
-@kernel
-def add_products(
+@inlined
+def _add_term(
+    sums: FloatArray, left: FloatArray, right: FloatArray, row: int, key: int, factor: float
+) -> None:
+    """For the last rows, from which lanes would read past the arrays' end."""
+    for i in range(left.shape[1]):
+        scaled = factor * left[row, i]
+        for j in range(left.shape[1]):
+            sums[key, i, j] += scaled * right[row, j]
+
+
+@allocation_free
+def _add_narrow(
     sums: FloatArray, left: FloatArray, right: FloatArray, rows: IntArray, keys: IntArray,
     factors: FloatArray,
 ) -> None:  # fmt: skip
-    """sums[keys[t]] += factors[t] · outer(left[rows[t]], right[rows[t]]), for each t."""
+    """Each row fits one vector, so sorting the terms would cost more than it saves."""
     width = left.shape[1]
-    # Tiles would read past the arrays' end from the last rows.
-    tiled_rows = len(left) - (WIDE // width + 1) if width > _FEW else 0
+    for t in range(len(keys)):
+        if rows[t] * width + NARROW > right.size:
+            _add_term(sums, left, right, rows[t], keys[t], factors[t])
+            continue
+        row = times(factors[t], load(right, rows[t] * width, NARROW))
+        for i in range(width):
+            at = (keys[t] * width + i) * NARROW
+            store(sums, at, add_times(load(sums, at, NARROW), left[np.uint64(rows[t]), i], row))
+
+
+@kernel
+def _add_wide(
+    sums: FloatArray, left: FloatArray, right: FloatArray, rows: IntArray, keys: IntArray,
+    factors: FloatArray,
+) -> None:  # fmt: skip
+    width = left.shape[1]
+    tiled_rows = len(left) - (WIDE // width + 1)
     # Sorting a stretch at a time keeps the rows being visited in cache.
     stretch = min(max(1024, 16 * len(sums), 32 * width), len(keys) + 1)
     starts, sorted_factors = np.empty(stretch, np.int64), np.empty(stretch)
     ends = np.empty(len(sums) + 1, np.int64)
+    panel = aligned_zeros(_BATCH * WIDE)
     for first in range(0, len(keys), stretch):
         last = min(first + stretch, len(keys))
         ends[:] = 0
         for t in range(np.uint64(first), np.uint64(last)):
-            row, key = np.uint64(rows[t]), np.uint64(keys[t])
             if rows[t] < tiled_rows:
-                ends[key + np.uint64(1)] += 1
+                ends[np.uint64(keys[t] + 1)] += 1
                 # Fetched in order now, the rows arrive far faster than they would once sorted.
                 for j in range(rows[t] * width, (rows[t] + 1) * width + 7, 8):
                     prefetch(left, j)
                     prefetch(right, j)
-                continue
-            for i in range(width):
-                scaled = factors[t] * left[row, i]
-                for j in range(width):
-                    sums[key, i, j] += scaled * right[row, j]
-        if tiled_rows <= 0:
-            continue
+            else:
+                _add_term(sums, left, right, rows[t], keys[t], factors[t])
         for group in range(len(sums)):
             ends[group + 1] += ends[group]
         for t in range(np.uint64(first), np.uint64(last)):
@@ -95,8 +126,17 @@ def add_products(
                 end = min(begin + _BATCH, ends[group])
                 _add_tiles(
                     sums[group], left.ravel(), right.ravel(), starts[begin:end],
-                    sorted_factors[begin:end], width,
+                    sorted_factors[begin:end], width, panel,
                 )  # fmt: skip
+
+
+def add_products(
+    sums: FloatArray, left: FloatArray, right: FloatArray, rows: IntArray, keys: IntArray,
+    factors: FloatArray,
+) -> None:  # fmt: skip
+    """sums[keys[t]] += factors[t] · outer(left[rows[t]], right[rows[t]]), for each t."""
+    add = _add_narrow if (width := left.shape[1]) <= NARROW else _add_wide
+    interruptible(len(rows) * width**2, add, sums, left, right, rows, keys, factors)
 
 
 @vectorised
@@ -182,9 +222,29 @@ def top_ranked(ranks: Array, legal: BoolArray | None) -> BoolArray:
     return chosen
 
 
+@vectorised
+def _best_of_few(
+    features: FloatArray, blocks: FloatArray, allowed: BoolArray | None, columns: tuple[int, ...],
+    choices: tuple[int, ...],
+) -> IntArray:  # fmt: skip
+    """It takes tuples, whose lengths are part of their types, and so are known to the compiler."""
+    best, flat = np.empty(len(features), np.int64), features.ravel()
+    for i in range(len(best)):
+        top, choice = -np.inf, 0
+        for block in range(len(choices)):
+            value = 0.0
+            for j in range(len(columns)):
+                value += flat[np.uint64(i * len(columns) + j)] * blocks[block, j]
+            better = value > top
+            if allowed is not None:
+                better &= allowed[i, block]
+            top, choice = value if better else top, block if better else choice
+        best[i] = choice
+    return best
+
+
 @kernel
-def best_blocks(features: FloatArray, blocks: FloatArray, allowed: BoolArray | None) -> IntArray:
-    """`best_columns(features @ blocks.T, allowed)`, in one pass over the features."""
+def _best_of_many(features: FloatArray, blocks: FloatArray, allowed: BoolArray | None) -> IntArray:
     count, width = blocks.shape
     stride = count + -count % NARROW
     by_feature = np.zeros((width + 1, stride))  # The last row stays zero.
@@ -215,3 +275,11 @@ def best_blocks(features: FloatArray, blocks: FloatArray, allowed: BoolArray | N
                 values, row, count, allowed, np.uint64(first + row)
             )
     return best
+
+
+def best_blocks(features: FloatArray, blocks: FloatArray, allowed: BoolArray | None) -> IntArray:
+    """`best_columns(features @ blocks.T, allowed)`, in one pass over the features."""
+    count, width = blocks.shape
+    if max(count, width) <= _FEW:
+        return _best_of_few(features, blocks, allowed, tuple(range(width)), tuple(range(count)))
+    return _best_of_many(features, blocks, allowed)

@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -8,6 +8,9 @@ from tests.helpers import seeds
 
 
 @given(seeds, st.integers(1, 60), st.sampled_from([1, 2, 7, 300, 2500]))
+@example(seed=0, width=1, size=300)
+@example(seed=0, width=8, size=300)
+@example(seed=0, width=53, size=300)
 def test_sums_of_products_match_numpy(seed, width, size):
     rng = np.random.default_rng(seed)
     left, right = rng.normal(size=(2, size + 1, width))
@@ -23,6 +26,7 @@ def test_sums_of_products_match_numpy(seed, width, size):
 
 
 @given(seeds, st.integers(1, 30), st.integers(1, 20), st.integers(1, 140))
+@example(seed=0, width=3, count=2, size=140)
 def test_the_best_block_matches_numpy(seed, width, count, size):
     rng = np.random.default_rng(seed)
     features = rng.integers(-2, 3, (size, width)).astype(float)  # Whole numbers tie exactly.
