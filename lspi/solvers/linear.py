@@ -91,10 +91,15 @@ def _scaled_difference(
     block_starts = np.searchsorted(kept, np.arange(len(blocks) + 1) * width)
     for i in range(len(kept)):
         block, row = divmod(kept[i], width)
-        for j in range(len(kept)):
-            matrix[i, j] = -products[kept[i], kept[j]] * scales[i] * scales[j]
-        for j in range(block_starts[block], block_starts[block + 1]):
-            matrix[i, j] += blocks[block, row, kept[j] - block * width] * scales[i] * scales[j]
+        into, given, own, scale = matrix[i], products[kept[i]], blocks[block, row], scales[i]
+        if len(kept) == len(given):  # Nothing is dropped, so the loop can use SIMD.
+            for j in range(len(kept)):
+                into[j] = -given[j] * scale * scales[j]
+        else:
+            for j in range(len(kept)):
+                into[j] = -given[np.uint64(kept[j])] * scale * scales[j]
+        for j in range(np.uint64(block_starts[block]), np.uint64(block_starts[block + 1])):
+            into[j] += own[np.uint64(kept[j] - block * width)] * scale * scales[j]
     return matrix
 
 
@@ -204,12 +209,19 @@ class SparseSolver:
         self._gram = gram
         self._shifted = gram + ridge * sparse.eye_array(gram.shape[0]) if ridge else gram
         scales = unit_scales(self._shifted.diagonal())
-        kept = np.flatnonzero(scales)
-        # Picks the features in use and scales them.
-        self._pick = sparse.csr_array(
-            (scales[kept], kept, np.arange(len(kept) + 1)), (len(kept), len(scales))
-        )
-        self._unit_gram = self._pick @ gram @ self._pick.T
+        self._kept = np.flatnonzero(scales)
+        self._scales = scales[self._kept]
+        self._unit_gram = self._scaled(gram)
+
+    def _scaled(self, matrix: Matrix) -> Matrix:
+        """The rows and columns of the features in use, as if those had unit length."""
+        kept, scales = self._kept, self._scales
+        if not sparse.issparse(matrix):
+            return np.multiply(scales[:, None] * matrix[np.ix_(kept, kept)], scales, order="F")
+        rows = matrix.tocsr()
+        rows = rows[kept][:, kept] if len(kept) < rows.shape[0] else rows
+        values = scales.repeat(np.diff(rows.indptr)) * rows.data * scales[rows.indices]
+        return sparse.csr_array((values, rows.indices.copy(), rows.indptr), rows.shape)
 
     def norm(self, weights: FloatArray) -> float:
         return float(np.sqrt(abs(weights @ (self._gram @ weights))))
@@ -225,23 +237,25 @@ class SparseSolver:
         return self._regression(target).weights
 
     def _factored(self, system: Matrix) -> Callable[[FloatArray], Solution]:
-        matrix = self._pick @ system @ self._pick.T
+        matrix = self._scaled(system)
         size = matrix.shape[0]
         if not size:
             return lambda target: Solution(np.zeros(len(target)), True)
-        shifted = matrix + _SHIFT * sparse.eye_array(size)
-        if isinstance(shifted, np.ndarray):
+        is_full = not sparse.issparse(matrix)
+        if is_full or size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
+            shifted = matrix.copy() if is_full else matrix.toarray(order="C")
+            shifted.flat[:: size + 1] += _SHIFT
             solve = _lu(shifted)[0]
-        elif size <= 200 or (matrix.nnz > 0.02 * size**2 and size <= MAX_DENSE_WEIGHTS):
-            solve = _lu(shifted.toarray(order="C"))[0]
         else:
             from lspi.solvers.sparse_systems import SparseSystem  # SciPy's part is slow to load.
 
             is_table = sparse.issparse(self._unit_gram) and self._unit_gram.nnz <= size
-            solve = SparseSystem(shifted, may_iterate=is_table).solve
+            solve = SparseSystem(matrix, is_table, _SHIFT).solve
 
         def solution(target: FloatArray) -> Solution:
-            scaled, finite = _refined(matrix, self._unit_gram, solve, self._pick @ target)
-            return Solution(scaled @ self._pick, finite)
+            weights, b = np.zeros(len(target)), target[self._kept] * self._scales
+            scaled, finite = _refined(matrix, self._unit_gram, solve, b)
+            weights[self._kept] = scaled * self._scales
+            return Solution(weights, finite)
 
         return solution

@@ -5,29 +5,66 @@ random. Iteration is the other way round: such links mix quickly, so it needs fe
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
-from scipy.sparse.linalg import lgmres, splu, spsolve_triangular
+from scipy.sparse.linalg import LinearOperator, lgmres, splu, spsolve_triangular
 
-from lspi._utils.arrays import FloatArray, Matrix
+from lspi._utils.arrays import Array, FloatArray, Matrix
+from lspi._utils.compiled import kernel
 from lspi._utils.threads import LONG_WORK, interruptible
 
 _TOLERANCE = 1e-8
 _STEPS_A_CYCLE, _FEWEST_CYCLES, _MOST_CYCLES = 30, 20, 200
+_HUB_LINKS = 10
+"""A hub, which is eliminated last, follows more than this many times √n of the n states."""
+_FLAT_FRONT = 12
+"""On a flat map, a search that has found n states has a front of at most this many times √n."""
+_FLAT_WORK = 30
+"""There a front cuts the map in two, so a state costs this many fronts, not a front squared."""
+
+
+def _fronts(links: Matrix) -> FloatArray:
+    """For each state that a breadth-first search finds: how much later its last neighbour is."""
+    found, fronts = np.zeros((2, links.shape[0]))
+    found[reverse_cuthill_mckee(links)[::-1]] = np.arange(len(found))
+    ends = found.repeat(np.diff(links.indptr)), found[links.indices]
+    np.maximum.at(fronts, np.minimum(*ends).astype(int), abs(ends[0] - ends[1]))
+    return fronts
 
 
 def _elimination_work(matrix: Matrix) -> float:
-    """At most this many operations: those within the envelope, once neighbours are near."""
-    if matrix.nnz <= 2 * matrix.shape[0]:  # One successor each, so next to nothing fills in.
+    """About how many operations it takes, judged by the front of a search through the links."""
+    size = matrix.shape[0]
+    if matrix.nnz <= 2 * size:  # One successor each, so next to nothing fills in.
         return float(matrix.nnz)
-    links = sparse.csr_array(abs(matrix) + abs(matrix.T) + sparse.eye_array(matrix.shape[0]))
-    places = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
-    widths = places - np.minimum.reduceat(places[links.indices], links.indptr[:-1])
-    return float(np.square(widths, dtype=np.float64).sum())
+    # Paths through a hub, such as the start after a reset, would hide the shape of the rest.
+    is_hub = np.bincount(matrix.indices, minlength=size) > _HUB_LINKS * size**0.5
+    if hubs := np.count_nonzero(is_hub):
+        matrix = matrix[~is_hub][:, ~is_hub]
+    fronts = hubs + _fronts(matrix) if hubs < size else np.full(size, size)
+    in_a_band = float(fronts @ fronts)
+    is_flat = (fronts <= _FLAT_FRONT * np.sqrt(np.arange(len(fronts)) + fronts)).all()
+    return min(in_a_band, _FLAT_WORK * fronts.sum()) if is_flat else in_a_band
+
+
+@kernel
+def _sweep_both_ways(
+    starts: Array, columns: Array, values: FloatArray, b: FloatArray
+) -> FloatArray:
+    """Symmetric Gauss-Seidel from zero. As a preconditioner, it saves most of the steps."""
+    x = np.zeros(len(b))
+    for step in range(2 * len(b)):
+        i = min(step, 2 * len(b) - 1 - step)
+        residual, diagonal = b[i], 0.0
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            residual -= values[at] * x[np.uint64(columns[at])]
+            diagonal += values[at] if columns[at] == i else 0.0
+        x[i] += residual / (diagonal if diagonal > 0 else 1.0)
+    return x
 
 
 def _plain_factors(matrix: Matrix) -> tuple[Any, ...]:
@@ -37,18 +74,22 @@ def _plain_factors(matrix: Matrix) -> tuple[Any, ...]:
 
 
 class SparseSystem:
-    """Solves to about eight digits or more. With `may_iterate`, the matrix is like I − γP."""
+    """Solves with `shift` added to the diagonal, to about eight digits or more.
 
-    def __init__(self, matrix: Matrix, may_iterate: bool) -> None:
+    With `may_iterate`, the matrix is like I − γP.
+    """
+
+    def __init__(self, matrix: Matrix, may_iterate: bool, shift: float = 0.0) -> None:
         whole = sparse.csr_array(matrix)
         # Only a policy's own action follows a state, so no other equation needs the rest.
-        self._diagonal = whole.diagonal()
+        diagonal = whole.diagonal()
         uses = np.bincount(whole.indices, minlength=whole.shape[1])
-        is_needed = (uses > 1) | (self._diagonal == 0)
+        is_needed = (uses > 1) | (diagonal == 0)
         self._needed, self._rest = np.flatnonzero(is_needed), np.flatnonzero(~is_needed)
         columns = whole[:, self._needed]
-        self._matrix = matrix = columns[self._needed]
-        self._links = columns[self._rest]
+        shifts = shift * sparse.eye_array(len(self._needed), format="csr")
+        self._matrix = matrix = columns[self._needed] + shifts
+        self._links, self._diagonal = columns[self._rest], diagonal[self._rest] + shift
         self._work = _elimination_work(matrix)
         cycle_work = _STEPS_A_CYCLE * (matrix.nnz + _STEPS_A_CYCLE * matrix.shape[0])
         self._cycles = int(min(self._work / (cycle_work or 1), _MOST_CYCLES))
@@ -57,16 +98,19 @@ class SparseSystem:
     def solve(self, target: FloatArray) -> FloatArray:
         found = np.empty(len(target))
         found[self._needed] = needed = self._solve_needed(target[self._needed])
-        found[self._rest] = (target[self._rest] - self._links @ needed) / self._diagonal[self._rest]
+        found[self._rest] = (target[self._rest] - self._links @ needed) / self._diagonal
         return found
 
     def _solve_needed(self, target: FloatArray) -> FloatArray:
         if not len(target):
             return target
         if self._iterates:
+            matrix = self._matrix
+            sweep = partial(_sweep_both_ways, matrix.indptr, matrix.indices, matrix.data)
             found, failed = lgmres(
-                self._matrix, target, rtol=_TOLERANCE, maxiter=self._cycles, inner_m=_STEPS_A_CYCLE
-            )
+                matrix, target, M=LinearOperator(matrix.shape, sweep, dtype=np.float64),
+                rtol=_TOLERANCE, maxiter=self._cycles, inner_m=_STEPS_A_CYCLE,
+            )  # fmt: skip
             if not failed:
                 return found
             self._iterates = False

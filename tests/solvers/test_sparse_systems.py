@@ -48,3 +48,23 @@ def test_a_randomly_linked_table_is_exact_and_never_factored(monkeypatch):
     q = LSPI(Tabular(), gamma=0.95).fit(data).q_values(np.arange(states))
     backed_up = rewards + 0.95 * q.max(axis=1)[successors].mean(axis=1)
     assert q.ravel() == pytest.approx(backed_up, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("sides", "resets", "never"),
+    [((200, 200), False, "lgmres"), ((200, 200), True, "lgmres"), ((30, 30, 30), False, "splu")],
+)
+def test_a_flat_map_is_factored_and_a_solid_one_is_not(sides, resets, never, monkeypatch):
+    rng, size = np.random.default_rng(0), np.prod(sides)
+    steps = np.cumprod((1, *sides[1:]))
+    successors = (np.arange(size)[:, None] + np.append(steps, -steps)) % size
+    successors[::10, 0] *= not resets
+    matrix, target = system(successors), rng.normal(size=size)
+    monkeypatch.setattr(sparse_systems, never, None)
+    assert matrix @ SparseSystem(matrix, True).solve(target) == pytest.approx(target, abs=1e-5)
+
+
+def test_the_shift_also_reaches_states_that_never_move_on():
+    matrix = system(np.array([[0], [0], [2], [1]]), gamma=1.0)
+    expected = np.linalg.solve(matrix.toarray() + 0.5 * np.eye(4), np.arange(1.0, 5))
+    assert SparseSystem(matrix, True, 0.5).solve(np.arange(1.0, 5)) == pytest.approx(expected)
