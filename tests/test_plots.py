@@ -5,7 +5,7 @@ from pytest import approx
 
 import lspi
 from lspi import plots
-from lspi.agents import LSPI
+from lspi.agents import LSPI, BehaviourCloning
 from lspi.animation import save_gif
 from lspi.comparison import Comparison, Point
 from lspi.envs.drawing.canvas import Canvas
@@ -127,3 +127,23 @@ def test_data_that_names_its_actions_needs_no_env():
     data = lspi.Dataset([0, 1], ["in", "out"], [0, 1], [1, 0], [1, 1], metadata=metadata)
     legend = plots.value_map(LSPI(Tabular(), gamma=0).fit(data), 0, 1).axes[0].get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["in", "out"]
+
+
+def test_an_agent_that_draws_is_mapped_by_its_likeliest_action():
+    states = np.arange(400) % 40
+    actions = (states < 20) ^ (np.arange(400) < 120)
+    clone = BehaviourCloning(seed=0).fit(
+        lspi.Dataset(states, 1 * actions, states, states, [1] * 400)
+    )
+    shown = plots.policy_map(clone, 0, 39).axes[0].collections[0].get_array()[0]
+    assert shown.tolist() == [1] * 20 + [0] * 20
+    with pytest.raises(ValueError, match="has no values to show"):
+        plots.value_map(clone, 0, 39)
+
+
+def test_a_turn_based_game_shows_the_movers_choice():
+    data = lspi.collect(pettingzoo.make("aec", "classic/tictactoe-v3"), episodes=10, seed=0)
+    agent = lspi.agents.MinimaxLSPI(Tabular(), gamma=0.9).fit(data)
+    (axes,) = plots.mixed_strategies(agent, seen := data.observations[:4]).axes
+    heights = [[bar.get_height() for bar in bars] for bars in axes.containers]
+    assert np.transpose(heights) == approx(agent.probabilities(seen))

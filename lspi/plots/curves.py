@@ -120,6 +120,8 @@ def curve_panels(panels: Sequence[Panel], *, title: str = "", path: Target = Non
     path
         A file to save the figure to, in the format of its suffix.
     """
+    if not (panels and all(runs for panel in panels for runs in panel.series.values())):
+        raise ValueError("there are no scores to plot")
     figure, grid = new_figure(max(6.4, 4.0 * len(panels)), 4.2, len(panels))
     styles = _styles(name for panel in panels for name in panel.series)
     lines: dict[str, Any] = {}

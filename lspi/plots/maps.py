@@ -15,6 +15,7 @@ from lspi.data.schema import Schema
 from lspi.plots.canvas import COLOURS, Target, finish, new_figure
 from lspi.plots.names import action_names_of, texts_or
 from lspi.plots.slices import grid_over
+from lspi.policies.layers import draws
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +36,10 @@ def _actions(agent: Any, observations: Array) -> Array:
     policy = agent.policy_
     if policy.schema.is_continuous:
         return agent.predict(observations, deterministic=True)[0].reshape(len(observations), -1)
-    actions = policy.choose(observations, None, None)
+    if policy.schema.is_one_agent and draws(policy):  # A draw would speckle the map.
+        actions = policy.schema.actions_at(agent.probabilities(observations).argmax(axis=1))
+    else:
+        actions = policy.choose(observations, None, None)
     return actions.reshape(len(observations), -1) - policy.schema.first_actions
 
 
@@ -79,6 +83,8 @@ def value_map(
         A file to save the figure to, in the format of its suffix.
     """
     lines, observations = grid_over(agent, low, high, dimensions, at)
+    if not hasattr(agent, "q_values"):
+        raise ValueError(f"a {type(agent).__name__} has no values to show: use policy_map")
     schema, (figure, axes) = agent.policy_.schema, new_figure()
     if len(lines) == 2:
         own = _own_values(agent, observations).reshape(-1, len(lines[0]))
@@ -109,7 +115,7 @@ def policy_map(
     column: int = 0,
     path: Target = None,
 ) -> "Figure":
-    """The agent's action, over the same slices as `value_map`.
+    """The agent's action, or its likeliest if it draws, over the same slices as `value_map`.
 
     Parameters
     ----------

@@ -27,6 +27,8 @@ def whole_bounds(schema: Schema) -> tuple[Array, Array] | None:
 def _are_whole(agent: Any) -> bool:
     """Whether it was fitted on whole numbers. A dataset need not state its space."""
     seen = getattr(getattr(agent.policy_, "q", None), "probe", None)
+    if seen is None:  # A clone has no Q-function, but one of a table keeps its states.
+        seen = getattr(getattr(agent.policy_, "logger", None), "states", None)
     return seen is not None and seen.dtype.kind in "iu"
 
 
@@ -57,6 +59,8 @@ def grid_over(
     low, high = floats("low", low).ravel(), floats("high", high).ravel()
     if not len(low) == len(high) == len(shown):
         raise ValueError(f"low and high need one number for each of dimensions {shown}")
+    if (low > high).any():
+        raise ValueError("low must not be above high")
     lines = [_line(first, last, is_whole, most) for first, last in zip(low, high, strict=True)]
     grid = np.zeros((math.prod(map(len, lines)), size)) + np.ravel(at)
     grid[:, shown] = np.column_stack([mesh.ravel() for mesh in np.meshgrid(*lines)])

@@ -21,6 +21,8 @@ _HATCHES = ["", "//", "..", "xx"]
 
 
 def _names(schema: Schema, side: str) -> list[str]:
+    if schema.takes_turns:
+        return action_names_of(schema)
     columns = schema.roles.columns(side)
     if np.prod(schema.action_counts[columns], dtype=float) > _MOST_ACTIONS:
         raise ValueError(f"a side has more joint actions than this plot's limit of {_MOST_ACTIONS}")
@@ -37,7 +39,7 @@ def mixed_strategies(
 ) -> "Figure":
     """A bar for each observation, divided among the actions by their probabilities.
 
-    A game gets a panel for each side.
+    A game gets a panel for each side or, if its players take turns, one for the mover.
 
     Parameters
     ----------
@@ -64,12 +66,14 @@ def mixed_strategies(
         raise ValueError(f"over this plot's limit of {_MOST_STATES:,} observations: pass fewer")
     cells = [" ".join(f"{cell:.3g}" for cell in np.ravel(each)[:8]) for each in batch]
     labels = texts_or("labels", labels, cells)
-    sides, places = SIDES[: 1 + schema.is_game], np.arange(len(batch))
+    has_sides = schema.is_game and not schema.takes_turns
+    sides, places = SIDES[: 1 + has_sides], np.arange(len(batch))
     ticks = places[:: -(-len(batch) // _MOST_TICKS)]
     figure, grid = new_figure(7.2, 0.8 + 2.4 * len(sides), rows=len(sides))
     for side, axes in zip(sides, np.ravel(grid), strict=True):
         names = texts_or("action_names", action_names, _names(schema, side))
-        shares = agent.policy_.player(side).probabilities(batch, None)
+        acting = agent.policy_ if schema.takes_turns else agent.policy_.player(side)
+        shares = acting.probabilities(batch, None)
         bars = [
             axes.bar(
                 places, own, 0.8 if len(batch) <= _MOST_TICKS else 1.0, top - own,
@@ -79,7 +83,7 @@ def mixed_strategies(
         ]  # fmt: skip
         axes.legend(bars[::-1], names[::-1], loc="center left", bbox_to_anchor=(1, 0.5))
         axes.set_xticks(ticks, [labels[tick] for tick in ticks], fontsize="small")
-        title = ", ".join(map(str, schema.roles.names(side))) if schema.is_game else ""
+        title = ", ".join(map(str, schema.roles.names(side))) if has_sides else ""
         axes.set(title=title, ylabel="probability", ylim=(0, 1))
     axes.set(xlabel="observation")
     return finish(figure, path)
