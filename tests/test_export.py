@@ -294,7 +294,7 @@ class Doubled(features.Polynomial):
     [
         (LSPI(lambda seen: seen), None, "your own code. lspi.explain"),
         (LSPI(Doubled(1)), None, "your own code"),
-        (FQI(Ridge(), max_iterations=2), None, "a Ridge, which has no ONNX form"),
+        (FQI(Ridge(), max_iterations=2), None, "its Ridge, which has no ONNX form"),
         (Contrary(features.Polynomial(1)), None, "your class Contrary"),
         (LSTD(features.Polynomial(1)), None, "chooses no actions"),
         (LSPI(features.TetrisBasis()), "LSPI/Tetris-v0", "TetrisBasis"),

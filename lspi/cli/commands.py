@@ -46,10 +46,14 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _dataset_result(data: Dataset) -> Result:
     facts = {"transitions": len(data), "episodes": data.n_episodes}
-    text = f"{len(data):,} transitions in {facts['episodes']:,} episode"
-    return Result(text + "s" * (facts["episodes"] > 1), facts)
+    text = f"{_counted(len(data), 'transition')} in {_counted(data.n_episodes, 'episode')}"
+    return Result(text, facts)
 
 
 def _fit_result(agent: Agent) -> Result:
@@ -165,7 +169,7 @@ def _saved(result: Result, arguments: Namespace) -> Result:
 
 
 def collect_command(arguments: Namespace) -> Result:
-    outputs.require_writable(arguments.output, arguments.policy)
+    outputs.require_writable(arguments.output, arguments.policy, is_data=True)
     options = _given(arguments, "episodes", "steps", "seed", "epsilon", "max_episode_steps")
     options |= {"policy": lookup.agent_named(arguments.policy), "progress": True}
     kwargs = dict(arguments.env_arg)
@@ -219,14 +223,14 @@ def predict_command(arguments: Namespace) -> Result:
     from lspi.data.tables.files import Dialect, write_table
 
     if arguments.output is not None:
-        outputs.require_writable(arguments.output, arguments.agent, arguments.states)
+        outputs.require_writable(arguments.output, arguments.agent, arguments.states, is_data=True)
         table_format(arguments.output, writing=True)
     dialect = Dialect(**_given(arguments, *files.LAYOUT_OPTIONS))
     columns = predictions(_saved_agent(arguments), arguments, dialect)
     rows = list(zip(*columns.values(), strict=True))
     if arguments.output is not None:
         write_table(columns, arguments.output)
-        return _saved(Result(f"{len(rows):,} actions", {"rows": len(rows)}), arguments)
+        return _saved(Result(_counted(len(rows), "action"), {"rows": len(rows)}), arguments)
     return Result("\n".join("\t".join(map(str, row)) for row in [list(columns), *rows]), columns)
 
 

@@ -69,8 +69,8 @@ def env_for(agent: Agent | None, arguments: Namespace, **extra: Any) -> Any:
     env_id = metadata.get("env_id")
     if arguments.env is None and metadata.get("wrappers"):
         raise ValueError(
-            f"this agent learned on {env_id} inside {metadata['wrappers']}: evaluate it from "
-            "Python, or name the env if it should play without them"
+            f"this agent learned on {env_id or 'an env'} inside {metadata['wrappers']}: evaluate "
+            "it from Python, or name the env if it should play without them"
         )
     if arguments.env not in (None, env_id):
         return make(arguments.env, **given)

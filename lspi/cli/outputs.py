@@ -5,20 +5,29 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from lspi.data.tables.suffixes import is_table_file
 from lspi.storage.archive import kind_of
 
 RUNS = Path("runs")
 
 
-def require_writable(output: Path, *inputs: str | Path) -> None:
-    """Its folder must exist, and writing it must destroy none of the inputs."""
+def _holds_data(path: Path) -> bool:
+    kind = kind_of(path)
+    return kind == "Dataset" or (kind is None and is_table_file(path))
+
+
+def require_writable(output: Path, *inputs: str | Path, is_data: bool = False) -> None:
+    """It may replace no input. Unless it `is_data` itself, it may replace no dataset or table."""
     if not output.resolve().parent.is_dir():
         raise FileNotFoundError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists() and any(Path(each).exists() and output.samefile(each) for each in inputs):
+    if output.is_dir():
+        raise IsADirectoryError(f"cannot write {output}: it is a folder, so name a file in it")
+    if not output.is_file():
+        return
+    if any(Path(each).exists() and output.samefile(each) for each in inputs):
         raise ValueError(f"{output} is also the input, which would be lost: choose another name")
-    is_inside = any(output.resolve().parent == Path(each).resolve() for each in inputs)
-    if is_inside and output.is_file() and kind_of(output) == "Dataset":
-        raise ValueError(f"{output} is one of the input's chunks: choose another name")
+    if not is_data and _holds_data(output):
+        raise ValueError(f"{output} holds data, which would be lost: choose another name")
 
 
 def require_folder(folder: Path) -> None:

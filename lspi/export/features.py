@@ -20,7 +20,7 @@ _USE_RULES = "lspi.explain gives rules that imitate it, and those can be exporte
 
 def unknown(part: object) -> NotExportable:
     name = type(part).__name__.lstrip("_")
-    return NotExportable(f"it acts by a {name}, which has no ONNX form. {_USE_RULES}")
+    return NotExportable(f"it acts by its {name}, which has no ONNX form. {_USE_RULES}")
 
 
 def standardised(standardiser: Standardiser, points: Points) -> Tensor:

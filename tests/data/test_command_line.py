@@ -104,7 +104,7 @@ def test_unknown_suffixes_are_refused(run):
 def test_a_fit_never_damages_its_folder(run):
     (path,) = Chunks.write("folder", [lspi.collect("LSPI/ChainWalk-v0", steps=99, seed=0)]).paths
     before = path.read_bytes()
-    assert "one of the input's chunks" in run(f"fit folder -o folder/{path.name}", status=2)
+    assert "holds data, which would be lost" in run(f"fit folder -o folder/{path.name}", status=2)
     for _ in range(2):
         run("fit folder -o folder/agent.lspi")
     assert path.read_bytes() == before and len(Dataset.load("folder")) == 99
@@ -166,4 +166,5 @@ def test_predict_obeys_a_tables_masks(run):
     rows[:2][["obs_0"]].to_csv("bare.csv", index=False)
     assert "--no-masks" in run("predict a.lspi bare.csv", status=2)
     assert run("predict a.lspi bare.csv --no-masks --json")["action"] == [1, 1]
+    assert "log.csv holds data" in run("export a.lspi -o log.csv", status=2)
     assert "a.lspi holds no dataset" in run("fit a.lspi -o b.lspi", status=2)
