@@ -18,7 +18,7 @@ from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
 from lspi.envs.inspection import EnvLike
 from lspi.features.basis import Basis
-from lspi.learning.kinds import sided_schema, usual_discount
+from lspi.learning.kinds import require_common_gain, sided_schema, usual_discount
 from lspi.learning.report import Iteration, Report
 from lspi.lstd.sources import first_chunk
 from lspi.offline.joint_diagnosis import JointDiagnosis
@@ -104,6 +104,8 @@ def fit(
     """Learn from the data. With no features, `report_` says which were chosen."""
     worker, task, schema = _prepared(self, dataset, model)
     data, findings = first_chunk(dataset), []
+    if data is dataset and not schema.is_game:
+        require_common_gain(data)
     # With a model or with settings of their own, users get the algorithm that they asked for.
     is_plain = self.ridge or self.average_reward or self.use_model or data is not dataset
     searches = not is_plain and all(

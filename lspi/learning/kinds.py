@@ -102,6 +102,19 @@ def require_same_env(user: object, dataset: Dataset, schema: Schema) -> Dataset:
     return dataset
 
 
+def has_no_stakes(data: Dataset) -> bool:
+    """Whether every reward is the same, and so is what an ending is worth."""
+    return not (np.ptp(data.rewards) or (data.rewards[0] and data.terminated.any()))
+
+
+def require_common_gain(team: Dataset) -> None:
+    if has_no_stakes(team) and (paid := team.agent_rewards) is not None and np.ptp(paid, 0).any():
+        raise ValueError(
+            "the agents' rewards cancel, so as one team they have nothing to gain. If they are "
+            "opposed, record them with maximisers=... to name one side"
+        )
+
+
 def _require_zero_sum(roles: Roles, paid: FloatArray | None, terminated: BoolArray) -> None:
     if paid is not None:
         first, second = (

@@ -6,7 +6,7 @@ variable only if that explains more of a target than chance would, among all the
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from lspi._utils.arrays import FloatArray, IntArray
 from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.data.positions import own_columns
+from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.features.basis import as_points
 from lspi.features.factored import Factor, Factored
@@ -27,7 +28,7 @@ Term: TypeAlias = frozenset[int]
 """Variables by number: the agents come first, then the columns, then gaps between columns."""
 
 _BINS, _MOST_GAPS, _ROWS_A_CELL, _FEW_CELLS = 4, 150, 25, 40
-_OPENINGS = 8
+_OPENINGS, _FOLDS = 8, 4
 _MOST_WEIGHTS, _MOST_ROUNDS, _SWEEPS = 2400, 12, 4
 _ROUND_WORK, _FEWEST_ROWS = 5e8, 5000
 _NEGLIGIBLE = 0.01
@@ -40,6 +41,12 @@ def _edges(values: FloatArray) -> tuple[FloatArray, bool]:
         return (distinct[1:] + distinct[:-1]) / 2, True
     edges = np.unique(np.quantile(values, np.arange(1, _BINS) / _BINS))
     return (edges[edges < distinct[-1]] if edges[0] < distinct[-1] else distinct[-2:-1]), False
+
+
+def _cell_means(cells: IntArray, values: FloatArray, counted: FloatArray | None) -> FloatArray:
+    """For each row, the mean of the `counted` values in its cell."""
+    sums = np.bincount(cells, values if counted is None else values * counted)
+    return (sums / np.maximum(np.bincount(cells, counted), 1))[cells]
 
 
 class Terms:
@@ -151,9 +158,8 @@ class Terms:
     def _refit(self, terms: Iterable[Term], counted: FloatArray | None = None) -> None:
         """One sweep of backfitting, on the rows that are `counted`."""
         for term in terms:
-            cells, rest = self._cells(term), self._errors + self.terms[term]
-            sums = np.bincount(cells, rest if counted is None else rest * counted)
-            self.terms[term] = (sums / np.maximum(np.bincount(cells, counted), 1))[cells]
+            rest = self._errors + self.terms[term]
+            self.terms[term] = _cell_means(self._cells(term), rest, counted)
             self._errors = rest - self.terms[term]
 
     def _fit(self, targets: FloatArray, counted: FloatArray | None = None) -> None:
@@ -166,6 +172,24 @@ class Terms:
         """The squared errors in those rows, after a regression on the others."""
         self._fit(targets, np.where(np.isin(np.arange(len(targets)), held_out), 0.0, 1.0))
         return self._errors[held_out] ** 2
+
+    def held_out_advantages(self, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Each row's fitted value, and how much each side's action adds to it: (sides, rows).
+
+        They come from a regression on other rows, so they owe nothing to the row's own outcome.
+        """
+        folds, roles = np.arange(len(targets)) % _FOLDS, self._schema.roles
+        sides = [set(roles.columns(side).tolist()) for side in SIDES[: 1 + self._schema.is_game]]
+        values, advantages = np.empty(len(targets)), np.zeros((len(sides), len(targets)))
+        for fold in range(_FOLDS):
+            held_out = folds == fold
+            self._fit(targets, counted := 1.0 - held_out)
+            values[held_out] = (targets - self._errors)[held_out]
+            for (term, fitted), (side, agents) in product(self.terms.items(), enumerate(sides)):
+                if term & agents:
+                    usual = _cell_means(self._cells(term - agents), fitted, counted)
+                    advantages[side] += held_out * (fitted - usual)
+        return values, advantages
 
     def _scores(
         self, base: Term, tried: list[int], rows: int | None = None, is_free: bool = False

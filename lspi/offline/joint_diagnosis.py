@@ -1,13 +1,16 @@
 """What may be wrong with the fit of a game or a team, each with the next step to take."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from gymnasium import spaces
 
 from lspi._utils.arrays import Array, BoolArray
+from lspi._utils.text import some
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
+from lspi.learning.kinds import has_no_stakes
 from lspi.offline.randomness import acts_at_random
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.policies.turns import TurnSchema, by_mover
@@ -15,11 +18,37 @@ from lspi.values.layouts import chosen_values
 from lspi.values.support import Tally
 
 _SAMPLE, _SAMPLE_CELLS, _TESTED_AGENTS = 2000, 2_000_000, 12
-_FEW_REWARDS, _RARE_SHARE = 50, 0.05
+_FEW_REWARDS, RARE_SHARE = 50, 0.05
 
 
-def listed(items: list[str], between: str = "; ", most: int = 5) -> str:
-    return between.join(items[:most]) + f" and {len(items) - most} more" * (len(items) > most)
+def _by_agent(
+    data: Dataset, schema: Schema
+) -> Iterator[tuple[str, Array, Array, BoolArray | None]]:
+    """Each agent's name and rows, and in those its actions counted from 0 and its masks."""
+    actions, masks = data.actions - schema.first_actions, data.action_masks
+    movers = schema.roles.movers(data.observations) if schema.takes_turns else None
+    ends = schema.action_counts.cumsum()
+    for agent, name in enumerate(schema.roles.agents):
+        if movers is None:
+            places = slice(ends[agent] - schema.action_counts[agent], ends[agent])
+            own = None if masks is None else masks[:, places]
+            yield name, np.arange(len(data)), actions[:, agent], own
+        elif len(rows := np.flatnonzero(movers == agent)):
+            yield name, rows, actions[rows], None if masks is None else masks[rows]
+
+
+def steered_agents(data: Dataset, schema: Schema) -> list[str]:
+    """Those among the first few in whose actions quick tests find a pattern."""
+    steered = []
+    for agent, (name, rows, actions, masks) in enumerate(
+        islice(_by_agent(data, schema), _TESTED_AGENTS)
+    ):
+        space = spaces.Discrete(schema.action_counts[0 if schema.takes_turns else agent])
+        seen, zeros = data.observations[rows], np.zeros(len(rows))
+        own = Dataset(seen, actions, zeros, seen, zeros, action_masks=masks, action_space=space)
+        if not acts_at_random(own, is_table=False):
+            steered.append(str(name))
+    return steered
 
 
 class JointDiagnosis:
@@ -59,64 +88,37 @@ class JointDiagnosis:
 
     def _signal(self, data: Dataset) -> Iterator[str]:
         usual = np.partition(data.rewards, middle := len(data) // 2)[middle]
-        unusual, paid = np.count_nonzero(data.rewards != usual), data.agent_rewards
+        unusual = np.count_nonzero(data.rewards != usual)
         few = _FEW_REWARDS * min(len(self._schema.roles.agents), 4)
-        if not unusual and paid is not None and np.ptp(paid, axis=0).any():
-            yield (
-                "The agents' rewards cancel, so as one team they have nothing to gain. If they are "
-                "opposed, record them with maximisers=... to name one side."
-            )
-        elif not unusual and not (usual and data.terminated.any()):
+        if has_no_stakes(data):
             yield (
                 f"Every reward is {usual + 0:g} and nothing in the data tells good from bad. "
                 "Collect episodes that reach a reward, say from other starts."
             )
-        elif 0 < unusual < min(few, _RARE_SHARE * len(data)):
+        elif 0 < unusual < min(few, RARE_SHARE * len(data)):
             yield (
                 f"Only {unusual} of {len(data):,} rewards differ from {usual + 0:g}: they are too "
                 "rare to learn from, and the policy may be no better than a random one. Collect "
                 "more, or from starts nearer to a reward."
             )
 
-    def _by_agent(self, data: Dataset) -> Iterator[tuple[str, Array, Array, BoolArray | None]]:
-        """Each agent's name and rows, and in those its actions counted from 0 and its masks."""
-        schema, masks = self._schema, data.action_masks
-        actions, ends = data.actions - schema.first_actions, schema.action_counts.cumsum()
-        movers = schema.roles.movers(data.observations) if schema.takes_turns else None
-        for agent, name in enumerate(schema.roles.agents):
-            if movers is None:
-                places = slice(ends[agent] - schema.action_counts[agent], ends[agent])
-                own = None if masks is None else masks[:, places]
-                yield name, np.arange(len(data)), actions[:, agent], own
-            elif len(rows := np.flatnonzero(movers == agent)):
-                yield name, rows, actions[rows], None if masks is None else masks[rows]
-
     def _coverage(self, data: Dataset) -> Iterator[str]:
         schema, never = self._schema, []
-        for agent, (name, _, actions, masks) in enumerate(self._by_agent(data)):
+        for agent, (name, _, actions, masks) in enumerate(_by_agent(data, schema)):
             labels = schema.action_labels[0 if schema.takes_turns else agent]
             lacking = np.bincount(actions, minlength=len(labels)) == 0
             if len(own := np.flatnonzero(lacking & (masks is None or masks.any(axis=0)))):
                 never.append(f"{name} never takes {[labels[a] for a in own[:10]]}")
         if never:
             yield (
-                f"In the data {listed(never)}. Nothing is known of those actions. Collect with "
+                f"In the data {some(never, 5)}. Nothing is known of those actions. Collect with "
                 "some random moves."
             )
 
     def _habits(self) -> Iterator[str]:
-        schema, data, steered = self._schema, self._sample, []
-        for agent, (name, rows, actions, masks) in zip(
-            range(_TESTED_AGENTS), self._by_agent(data), strict=False
-        ):
-            space = spaces.Discrete(schema.action_counts[0 if schema.takes_turns else agent])
-            seen, zeros = data.observations[rows], np.zeros(len(rows))
-            own = Dataset(seen, actions, zeros, seen, zeros, action_masks=masks, action_space=space)
-            if not acts_at_random(own, is_table=False):
-                steered.append(str(name))
-        if steered:
+        if steered := steered_agents(self._sample, self._schema):
             yield (
-                f"These agents did not act uniformly at random: {listed(steered)}. The values of "
+                f"These agents did not act uniformly at random: {some(steered, 5)}. The values of "
                 "what they seldom did are guesses, and games and teams get no verdict. Try the "
                 "policy with lspi.evaluate before you rely on it."
             )

@@ -23,7 +23,7 @@ def discounted_steps(gamma: float, steps: Any) -> Any:
 
 
 @kernel
-def _returns_to_go(rewards: FloatArray, discounts: FloatArray, rest: FloatArray) -> FloatArray:
+def summed_backward(rewards: FloatArray, discounts: FloatArray, rest: FloatArray) -> FloatArray:
     """`rest` is what follows a row at which an episode's record stops, and otherwise NaN."""
     returns, ahead = np.empty(len(rewards)), 0.0
     for i in range(len(rewards) - 1, -1, -1):
@@ -158,7 +158,7 @@ class Log:
         """From each row on. Where the record stops short of an ending, a typical return follows."""
         rest = self.typical * discounted_steps(gamma, self.horizon) / self.steps_left()
         data = self.data
-        return _returns_to_go(
+        return summed_backward(
             data.rewards, data.discounts(gamma), np.where(self.breaks, rest, np.nan)
         )
 

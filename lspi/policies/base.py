@@ -97,7 +97,7 @@ class Predictor(Policy):
             Passed by SB3's tools, and ignored.
         deterministic
             Makes a softmax policy take its likeliest action. A greedy agent always does, and a
-            game's mixed strategy never.
+            mixed strategy of a game or a team never.
         action_masks
             True where an action is legal: one mask for all observations, or one for each.
         """

@@ -15,7 +15,7 @@ from lspi.features.basis import Basis
 from lspi.features.factored import Factored
 from lspi.policies.fitted import FittedPolicy
 from lspi.policies.selectors import Greedy, Minimax, NoChoice, Selector, Softmax
-from lspi.policies.team_selectors import TeamGreedy, TeamMinimax
+from lspi.policies.team_selectors import TeamGreedy, TeamMinimax, TeamMixed
 from lspi.storage.registry import saved_type
 from lspi.values.factored import FactoredLayout
 from lspi.values.q_functions import LinearQ, QFunction, layout_for
@@ -25,6 +25,7 @@ SELECTORS: dict[str, type[Selector]] = {
     "softmax": Softmax,
     "minimax": Minimax,
     "team_greedy": TeamGreedy,
+    "team_mixed": TeamMixed,
     "team_minimax": TeamMinimax,
     "none": NoChoice,
 }

@@ -1,5 +1,6 @@
 """Selectors for a factored Q. Their values are the cells of the factors' tables."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, all_setti
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.data.spaces import choices
+from lspi.policies.base import one_hot
 from lspi.policies.selectors import Selector, just_below
+from lspi.policies.uniform import Uniform
 from lspi.solvers.elimination import Elimination
 from lspi.solvers.team_games import TeamGame
 from lspi.solvers.team_kernels import maximise
@@ -83,6 +86,37 @@ class TeamGreedy(TeamSelector):
 
     def backup(self, values: FloatArray, ranks: Array | None, masks: BoolArray | None) -> Array:
         return self.layout.certain(self._best(values, ranks, masks))
+
+
+class TeamMixed(TeamGreedy):
+    """Takes a uniformly random joint action in some steps, and otherwise the best."""
+
+    draws, random_share = True, 1 / 3
+
+    @cached_property
+    def _uniform(self) -> Uniform:
+        return Uniform(self.schema.action_space)
+
+    def _mixed(self, best: FloatArray, even: FloatArray) -> FloatArray:
+        return best + self.random_share * (even - best)
+
+    def actions(
+        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
+    ) -> IntArray:
+        best = super().actions(values, ranks, masks, side, rng)
+        is_random = rng.random((len(best), 1)) < self.random_share
+        return np.where(is_random, self._uniform.choose(best, masks, rng), best)
+
+    def probabilities(
+        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str
+    ) -> FloatArray:
+        require_listable(space := self.schema.action_space)
+        best = super().actions(values, ranks, masks, side, None)
+        return self._mixed(one_hot(best, space), self._uniform.probabilities(best, masks, None))
+
+    def backup(self, values: FloatArray, ranks: Array | None, masks: BoolArray | None) -> Array:
+        best = super().backup(values, ranks, masks)
+        return self._mixed(best, self.layout.uniform(len(best), masks))
 
 
 class TeamMinimax(TeamSelector):

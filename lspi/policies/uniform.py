@@ -70,7 +70,7 @@ class Uniform(Policy):
         return space.sample()
 
     def probabilities(
-        self, observations: Any, masks: BoolArray | None, rng: Generator
+        self, observations: Any, masks: BoolArray | None, rng: Generator | None
     ) -> FloatArray:
         sizes = choices(self.action_space)[1]
         if masks is None:

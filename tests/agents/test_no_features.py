@@ -136,6 +136,34 @@ def test_agents_share_a_network_on_their_own_observations(tmp_path):
     assert team.player().act(observations).keys() == observations.keys()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Gymnasium's, on listed rewards.
+def test_foragers_share_their_rare_rewards_and_never_get_stuck(tmp_path):
+    env = "lbforaging:Foraging-5x5-3p-1f-v3"
+    data = lspi.collect(env, steps=6000, seed=0)
+    team = reloaded(lspi.fit(data, seed=0), tmp_path)
+    assert "that the agents share" in team.report_.reason and "at random" in team.report_.reason
+    logged = data.rewards.sum() / data.n_episodes
+    assert lspi.evaluate(team, env, episodes=40, seed=1).returns.mean() > 1.2 * logged
+
+    masks, row = np.arange(18) % 6 < 2, data.observations[0]
+    drawn = team.predict(np.tile(row, (8000, 1)), action_masks=masks)[0]
+    shares = np.bincount(drawn @ [36, 6, 1], minlength=216) / len(drawn)
+    assert shares == approx(team.probabilities(row, masks), abs=0.02)
+    assert np.sort(shares)[-9:] == approx([0, *[1 / 24] * 7, 17 / 24], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_side_whose_actions_earn_nothing_is_told_so(seed):
+    rng = np.random.default_rng(seed)
+    states, actions = rng.integers(2, size=(2, 2000, 10))
+    rewards = rng.normal(size=2000) + (actions[:, 0] == states[:, 0])
+    sides = {"maximisers": [0, 1, 2, 3, 4]}
+    report = str(lspi.fit(one_step(states, actions, rewards, **sides)).report_)
+    assert "learned nothing for the minimisers" in report and "for the maximisers" not in report
+    noise = one_step(states, actions, rng.normal(size=2000))
+    assert "learned nothing for the team" in str(TeamLSPI().fit(noise).report_)
+
+
 def test_opposed_teams_mix_against_those_that_they_face():
     rng = np.random.default_rng(0)
     actions = rng.integers(2, size=(4000, 12))
@@ -159,8 +187,9 @@ def test_the_diagnosis_names_what_the_data_lacks():
         (TeamLSPI, rare[9:], "Every reward is 0"),
         (TeamLSPI, steered, "did not act uniformly at random: 0."),
         (TeamLSPI, narrow, "1 never takes [2]"),
-        (TeamLSPI, cancelling, "rewards cancel"),
         (MinimaxLSPI, lspi.collect(openspiel("kuhn_poker"), steps=300, seed=0), "hidden inform"),
     ]:
         assert finding in str(kind().fit(data).report_)
     assert not TeamLSPI().fit(narrow).predict(states)[0][:, 1].any()
+    with pytest.raises(ValueError, match="rewards cancel"):
+        lspi.fit(cancelling)
