@@ -27,9 +27,11 @@ def whole_bounds(schema: Schema) -> tuple[Array, Array] | None:
 def _are_whole(agent: Any) -> bool:
     """Whether it was fitted on whole numbers. A dataset need not state its space."""
     seen = getattr(getattr(agent.policy_, "q", None), "probe", None)
-    if seen is None:  # A clone has no Q-function, but one of a table keeps its states.
-        seen = getattr(getattr(agent.policy_, "logger", None), "states", None)
-    return seen is not None and seen.dtype.kind in "iu"
+    if seen is not None:
+        return seen.dtype.kind in "iu"
+    # A clone has no Q-function, but one that counts keeps its states, as floats.
+    states = getattr(getattr(agent.policy_, "logger", None), "states", None)
+    return states is not None and not (states % 1).any()
 
 
 def _line(first: float, last: float, is_whole: bool, most_whole: int) -> Array:
