@@ -143,6 +143,15 @@ def test_a_folder_of_chunks(run):
     assert run("fit chunks -o agent")["method"] == "LSPI"
 
 
+def test_a_random_first_chunk_does_not_pass_for_random_play(run):
+    parts = (
+        lspi.collect("LSPI/ChainWalk-v0", policy=lambda state: 0, epsilon=share, steps=500, seed=0)
+        for share in (1, 0.1, 0.1)
+    )
+    lspi.Chunks.write("chunks", parts)
+    assert run("fit chunks -o agent --seed 0")["method"] == "Portfolio"
+
+
 def test_a_reader_that_leaves_early_gets_no_traceback():
     pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-m", "lspi", "list"], **pipes) as process:

@@ -16,6 +16,7 @@ from lspi.agents.explanation import explain
 from lspi.agents.portfolio import fit
 from lspi.cli import files, lookup, outputs
 from lspi.cli.inspection import agent_facts, as_text, outcome_facts
+from lspi.data.chunks import Chunks
 from lspi.data.dataset import Dataset
 from lspi.data.exchange.steps import UnusedRowsWarning
 from lspi.data.oddities import SuspectDataWarning
@@ -26,7 +27,7 @@ from lspi.envs.inspection import make, step_limit
 from lspi.episodes.collection import collect
 from lspi.episodes.evaluation import evaluate
 from lspi.features.automatic import is_tabular
-from lspi.lstd.sources import first_chunk
+from lspi.lstd.sources import first_chunk, spread_sample
 from lspi.offline.randomness import acts_at_random, amounts_are_random
 from lspi.planning import exploitability, solve
 from lspi.recipes import RECIPES, recipe
@@ -181,8 +182,9 @@ def collect_command(arguments: Namespace) -> Result:
     return _saved(_dataset_result(data), arguments)
 
 
-def _suits_a_recipe(data: Dataset) -> bool:
+def _suits_a_recipe(source: Dataset | Chunks) -> bool:
     """On a controller's log, a recipe's basis is no safer than any other."""
+    data = spread_sample(source) if isinstance(source, Chunks) else source
     if data.schema.is_continuous:
         return amounts_are_random(data, logger_of(data, 0))
     return data.actions.ndim > 1 or acts_at_random(data, is_tabular(data))
@@ -199,7 +201,7 @@ def fit_command(arguments: Namespace) -> Result:
     if assumed:
         settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
-    if (experiment and _suits_a_recipe(first)) or settings.keys() - {"gamma", "seed"}:
+    if (experiment and _suits_a_recipe(data)) or settings.keys() - {"gamma", "seed"}:
         agent = (experiment.agent if experiment else lookup.agent_for(first))(**settings)
         agent.fit(data, progress=True)
     else:
