@@ -17,7 +17,7 @@ from lspi._utils.arrays import Array, FloatArray, Matrix
 from lspi._utils.compiled import kernel
 from lspi._utils.threads import LONG_WORK, interruptible
 
-_TOLERANCE = 1e-8
+_TOLERANCE, _ROUNDING = 1e-8, 1e-15
 _STEPS_A_CYCLE, _FEWEST_CYCLES, _MOST_CYCLES = 30, 20, 200
 _HUB_LINKS = 10
 """A hub, which is eliminated last, follows more than this many times √n of the n states."""
@@ -104,17 +104,26 @@ class SparseSystem:
     def _solve_needed(self, target: FloatArray) -> FloatArray:
         if not len(target):
             return target
-        if self._iterates:
-            matrix = self._matrix
-            sweep = partial(_sweep_both_ways, matrix.indptr, matrix.indices, matrix.data)
-            found, failed = lgmres(
-                matrix, target, M=LinearOperator(matrix.shape, sweep, dtype=np.float64),
-                rtol=_TOLERANCE, maxiter=self._cycles, inner_m=_STEPS_A_CYCLE,
-            )  # fmt: skip
-            if not failed:
-                return found
-            self._iterates = False
+        if self._iterates and (found := self._iterated(target)) is not None:
+            return found
+        self._iterates = False
         return self._eliminated(target)
+
+    def _iterated(self, target: FloatArray) -> FloatArray | None:
+        """None if it has not settled by the time that elimination would have taken."""
+        matrix, found = self._matrix, np.zeros(len(target))
+        sweep = partial(_sweep_both_ways, matrix.indptr, matrix.indices, matrix.data)
+        preconditioner = LinearOperator(matrix.shape, sweep, dtype=np.float64)
+        directions: list[Any] = []
+        for _ in range(self._cycles):
+            # Where nothing ends or is discounted, values are so large that rounding is the limit.
+            found, is_unsettled = lgmres(
+                matrix, target, found, rtol=_TOLERANCE, atol=_ROUNDING * np.linalg.norm(found),
+                maxiter=1, M=preconditioner, inner_m=_STEPS_A_CYCLE, outer_v=directions,
+            )  # fmt: skip
+            if not is_unsettled:
+                return found
+        return None
 
     @cached_property
     def _eliminated(self) -> Callable[[FloatArray], FloatArray]:

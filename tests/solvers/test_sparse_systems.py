@@ -68,3 +68,11 @@ def test_the_shift_also_reaches_states_that_never_move_on():
     matrix = system(np.array([[0], [0], [2], [1]]), gamma=1.0)
     expected = np.linalg.solve(matrix.toarray() + 0.5 * np.eye(4), np.arange(1.0, 5))
     assert SparseSystem(matrix, True, 0.5).solve(np.arange(1.0, 5)) == pytest.approx(expected)
+
+
+def test_an_endless_undiscounted_chain_is_not_factored(monkeypatch):
+    rng, size = np.random.default_rng(0), 2000
+    matrix = system(rng.integers(size, size=(size, 6)), gamma=1.0)
+    monkeypatch.setattr(sparse_systems, "splu", None)
+    found = SparseSystem(matrix, True, shift=1e-9).solve(1 + 1e-3 * rng.normal(size=size))
+    assert found == pytest.approx(1e9, rel=1e-3)
