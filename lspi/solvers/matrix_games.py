@@ -257,7 +257,10 @@ def solve_matrix_games(
         return solve_checked(games)
     masks = []
     for name, given, size in (("rows", rows, games.shape[1]), ("columns", columns, games.shape[2])):
-        mask = np.broadcast_to(flags(name, True if given is None else given), (len(games), size))
+        mask = flags(name, True if given is None else given)
+        if mask.shape not in [(), (size,), (1, size), (len(games), size)]:
+            raise ValueError(f"{name} has shape {mask.shape}; expected {(len(games), size)}")
+        mask = np.broadcast_to(mask, (len(games), size))
         refuse_rows(name, ~mask.any(axis=1), mask, "allows no action")
         masks.append(mask)
     return solve_restricted(games, *masks)

@@ -15,9 +15,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from lspi._utils.arrays import BoolArray, FloatArray, IntArray, floats
+from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, floats
+from lspi._utils.checks import check_int
 from lspi.solvers import team_kernels
 from lspi.solvers.elimination import Elimination, cells_of, require_room
 from lspi.solvers.linear_programs import LinearPrograms
@@ -30,6 +32,19 @@ class TeamSolutions(NamedTuple):
     values: FloatArray
     distributions: tuple[FloatArray, FloatArray]
     """Each team's local distributions, end to end in its plan's order; the maximisers' first."""
+
+
+def _players(name: str, numbers: Sequence[int], count: int) -> list[int]:
+    players = [check_int(f"each player in {name}", number, 0) for number in numbers]
+    if len(set(players)) < len(players) or max(players, default=0) >= count:
+        raise ValueError(f"{name} must list different players below {count}, not {players}")
+    return players
+
+
+def _rows(name: str, values: ArrayLike, width: int) -> FloatArray:
+    if (rows := floats(name, values)).ndim != 2 or rows.shape[1] != width:
+        raise ValueError(f"{name} has shape {rows.shape}; expected (n, {width})")
+    return rows
 
 
 class TeamGame:
@@ -56,13 +71,18 @@ class TeamGame:
         maximisers: Sequence[int],
         names: Sequence[Any] | None = None,
     ) -> None:
-        names = names or range(len(sizes))
+        sizes = [check_int("each size", size) for size in sizes]
+        scopes = [_players("a scope", scope, len(sizes)) for scope in scopes]
+        maximisers = _players("maximisers", maximisers, len(sizes))
+        if not scopes:
+            raise ValueError("a game needs at least one table, but scopes is empty")
+        names = range(len(sizes)) if names is None else list(names)
         lengths = [math.prod(sizes[v] for v in scope) for scope in scopes]
         widest = max(scopes, key=len)
         require_room(sum(lengths), widest, names, len(widest) - 1)
         self.table_starts = np.cumsum([0, *lengths])
         self.plans: list[Elimination] = []
-        self._cells: list[Any] = []  # For each side and table cell: the side's own part of it.
+        self._cells: list[Array] = []  # For each side and table cell: the side's own part of it.
         for team in (sorted(maximisers), sorted(set(range(len(sizes))) - set(maximisers))):
             place = {variable: i for i, variable in enumerate(team)}
             parts = [[v for v in scope if v in place] for scope in scopes]
@@ -93,7 +113,7 @@ class TeamGame:
         table[-1, columns - 1] = 1.0
         return table
 
-    def solve(self, tables: Any, *, simplex: bool = True) -> TeamSolutions:
+    def solve(self, tables: ArrayLike, *, simplex: bool = True) -> TeamSolutions:
         """An equilibrium of each game.
 
         Parameters
@@ -103,11 +123,7 @@ class TeamGame:
         simplex
             Try the compiled simplex first. Otherwise HiGHS solves all.
         """
-        tables = floats("tables", tables)
-        if tables.ndim != 2 or tables.shape[1] != self.table_starts[-1]:
-            raise ValueError(
-                f"tables has shape {tables.shape}; expected (n, {self.table_starts[-1]})"
-            )
+        tables = _rows("tables", tables, self.table_starts[-1])
         lows = np.minimum.reduceat(tables, self.table_starts[:-1], axis=1)
         tables = tables - np.repeat(lows, np.diff(self.table_starts), axis=1)
         scales = np.maximum.reduceat(tables, self.table_starts[:-1], axis=1).sum(axis=1)
@@ -133,11 +149,11 @@ class TeamGame:
         return TeamSolutions(lows.sum(axis=1) + scales * (least + most) / 2, (xs, ys))
 
     @cached_property
-    def _reads(self) -> list[tuple[Any, Any]]:
+    def _reads(self) -> list[tuple[Array, Array]]:
         matrices = [plan.table_reads for plan in self.plans]
         return [(m.indptr.astype(np.uint32), m.indices.astype(np.uint32)) for m in matrices]
 
-    def _certify(self, tables: FloatArray, xs: FloatArray, ys: FloatArray) -> Any:
+    def _certify(self, tables: FloatArray, xs: FloatArray, ys: FloatArray) -> FloatArray:
         own, other = (plan.steps for plan in self.plans)
         return team_kernels.certify(own, other, self._cells[0], self._cells[1], tables, xs, ys)
 
@@ -199,6 +215,7 @@ class TeamGame:
             The generator to draw from.
         """
         steps = self.plans[side].steps
+        distributions = _rows("distributions", distributions, self.plans[side].size)
         uniforms = rng.random((len(distributions), len(steps.variables)))
         return team_kernels.sample(steps, distributions, uniforms)
 

@@ -77,3 +77,5 @@ def test_bad_payoffs_are_named():
         solve_matrix_games([[[1]], [[np.nan]]])
     with pytest.raises(ValueError, match="games, rows, columns"):
         solve_matrix_games(np.eye(2))
+    with pytest.raises(ValueError, match="rows has shape"):
+        solve_matrix_games(np.ones((2, 3, 3)), rows=[1, 1])

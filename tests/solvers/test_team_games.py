@@ -127,3 +127,24 @@ def test_orders_are_good_and_wide_structures_are_refused():
     everyone = [(i, j) for i in range(30) for j in range(i)]
     with pytest.raises(ValueError, match=r"induced width 29.*'a0'.*'a29'"):
         Elimination([2] * 30, everyone, [f"a{i}" for i in range(30)])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "scopes", "maximisers", "cause"),
+    [
+        ([2, 0], [[0, 1]], [0], "each size"),
+        ([2, 2], [], [0], "at least one table"),
+        ([2, 2], [[0, -1]], [0], "each player in a scope"),
+        ([2, 2], [[0, 0, 1]], [0], "a scope must list different players"),
+        ([2, 2], [[0, 1]], [2], "maximisers must list different players below 2"),
+        ([2, 2], [[0, 1]], [True, False], "each player in maximisers"),
+    ],
+)
+def test_players_that_make_no_sense_are_refused(sizes, scopes, maximisers, cause):
+    with pytest.raises(ValueError, match=cause):
+        TeamGame(sizes, scopes, maximisers)
+
+
+def test_distributions_of_another_game_are_refused():
+    with pytest.raises(ValueError, match="distributions has shape"):
+        TeamGame([2, 2], [[0, 1]], [0]).sample(0, np.ones((2, 1)), np.random.default_rng(0))
