@@ -68,10 +68,11 @@ class LeastSquaresAgent(LinearAgent):
         super().__post_init__()
         if self.average_reward and self.gamma not in (None, 1):
             raise ValueError("average_reward does not discount: leave gamma out")
-        check_int("max_iterations", self.max_iterations)
+        self.max_iterations = check_int("max_iterations", self.max_iterations)
         check_number("tol", self.tol)
         check_number("ridge", self.ridge)
-        check_int("threads", 1 if self.threads is None else self.threads)
+        if self.threads is not None:
+            self.threads = check_int("threads", self.threads)
 
     def _augmented(self, dataset: Dataset, model: EnvLike | None) -> Dataset:
         return dataset if model is None else exact_transitions(model, dataset)
@@ -146,13 +147,18 @@ class LeastSquaresAgent(LinearAgent):
         return iterate_policies(problem, first, self.max_iterations, self.tol, observe)
 
     def _keep(self, problem: Problem, report: Report) -> None:
-        self.policy_ = policy = problem.policy.with_weights(report.weights)
-        self.gamma_, self.report_, self.reference_ = problem.gamma, report, problem.reference
-        self.region_ = region_for(policy.q, problem.data)
+        policy = problem.policy.with_weights(report.weights)
+        summary = Summary(problem.data, problem.tally)
+        self._hold(policy, report, summary, problem.gamma, problem.condition, problem.reference)
+
+    def _hold(
+        self, policy: LinearQPolicy, report: Report, summary: Summary, gamma: float,
+        condition: float, reference: FloatArray | None = None,
+    ) -> None:  # fmt: skip
+        self.policy_, self.gamma_, self.report_, self.reference_ = policy, gamma, report, reference
+        self.region_ = region_for(policy.q, summary.sample)
         if self._selector is Greedy and not policy.schema.is_continuous:
-            report.findings = Diagnosis(
-                policy, problem.data, problem.tally, problem.gamma, problem.condition
-            )
+            report.findings = Diagnosis(policy, *summary, gamma, condition)
 
     def fit(
         self,

@@ -49,7 +49,8 @@ class LinearAgent(Agent):
             as_basis(self.features)
         if self.gamma is not None:
             check_number("gamma", self.gamma, 0, 1)
-        check_int("seed", self.seed or 0, 0)
+        if self.seed is not None:
+            self.seed = check_int("seed", self.seed, 0)
 
     def _basis(self, data: Dataset) -> Basis:
         if self.features is None:
@@ -97,7 +98,7 @@ class LinearAgent(Agent):
         number
             The iteration, counted from 1.
         """
-        if check_int("number", number) > self.report_.iterations:
+        if (number := check_int("number", number)) > self.report_.iterations:
             raise ValueError(f"there were only {self.report_.iterations} iterations")
         earlier = copy(self)
         earlier.weights_ = self.report_.history[number - 1].weights

@@ -24,7 +24,7 @@ from lspi.envs.inspection import EnvLike
 from lspi.features.actions import TimesActions, fitted_with_actions
 from lspi.features.automatic import FEW_CENTRES, usual_centres
 from lspi.features.basis import Basis
-from lspi.features.custom import Features, as_basis
+from lspi.features.custom import Features
 from lspi.features.indicators import Tabular
 from lspi.features.kernel import Kernel
 from lspi.features.scaling import without_wild_rows
@@ -37,7 +37,6 @@ from lspi.lstd.residual import ResidualProblem, doubled
 from lspi.lstd.sources import first_chunk, spread_sample, summarised
 from lspi.lstd.stores import Store
 from lspi.lstd.summary import Summary
-from lspi.offline.diagnosis import Diagnosis
 from lspi.offline.guard import guarded
 from lspi.offline.kernel_search import search_kernels
 from lspi.offline.search import Search
@@ -48,11 +47,10 @@ from lspi.storage.registry import saved_type
 from lspi.values.region import region_for
 from lspi.values.support import Tally
 
-METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
-
-
 if TYPE_CHECKING:
     from lspi.offline.assessment import Assessment
+
+METHODS = ("fixed_point", "value_iteration", "bellman_residual", "single_sample_residual")
 
 
 @saved_type
@@ -90,6 +88,8 @@ class LSPI(LeastSquaresAgent):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("method", self.method, METHODS)
+        if self.mirror and not isinstance(self.mirror, Mirror):
+            check_choice("mirror, unless it is a Mirror,", self.mirror, [True, False])
         if self.penalties is not None:
             if np.shape(self.penalties) != (2,) or self.ridge:
                 raise ValueError(
@@ -111,7 +111,8 @@ class LSPI(LeastSquaresAgent):
             return self._open_box(data, basis, improves)
         return super()._open(source, model, client, basis, improves)
 
-    def _continuous(self, source: Dataset | Chunks, model: Any, client: Any) -> Dataset:
+    def _continuous(self, source: Dataset | Chunks, model: EnvLike | None, client: Any) -> Dataset:
+        """The data in memory, if the settings suit continuous actions."""
         self.__post_init__()
         given = {
             "a model": model is not None or self.use_model, "a client": client is not None,
@@ -128,7 +129,7 @@ class LSPI(LeastSquaresAgent):
         if basis is None and self.features is None:
             basis = TimesActions(Kernel(min(usual_centres(data), FEW_CENTRES), 1.5, self.seed or 0))
         with serial_blas:
-            basis = fitted_with_actions(basis or as_basis(self.features, self.seed), data)
+            basis = fitted_with_actions(basis or self._basis(data), data, self.seed)
             problem = BoxProblem(data, basis, logger, gamma)
             problem.use_ridge(self.ridge)
             if self.penalties is not None:
@@ -198,24 +199,24 @@ class LSPI(LeastSquaresAgent):
             self, dataset, partial(LSPI.fit, progress=progress), is_default
         ):
             return self
-        if amounts.is_continuous(first_chunk(dataset)):
+        if is_default and amounts.is_continuous(first_chunk(dataset)):
             dataset = self._continuous(dataset, model, client)
-            if is_default and callback is None:
+            if callback is None:
                 return self._search_box(dataset, progress)
-        learned = self._unfitted()._learn(
-            dataset, initial_policy, model, client, callback, progress
-        )
+        # Until the guard has judged it, the policy is kept on a copy, in case of an interruption.
+        learned = self._unfitted() if is_default else self
+        learned._learn(dataset, initial_policy, model, client, callback, progress)
         learned.assessment_ = None
         if is_default:
             data = dataset if isinstance(dataset, Dataset) else spread_sample(dataset)
             learned.policy_, learned.assessment_ = guarded(
                 learned._linear, learned.report_, data, learned.gamma_, self.seed or 0
             )
-        self._take_results(learned)
+            self._take_results(learned)
         self.report_.warn_if_unsettled(capped_is_usual=self.search_ is not None)
         return self
 
-    def _given(self, initial_policy: Any) -> list[str]:
+    def _given(self, initial_policy: PolicyLike | ArrayLike) -> list[str]:
         """The settings that leave nothing for a search to choose."""
         given = {
             "initial_policy": initial_policy is not None,
@@ -227,8 +228,9 @@ class LSPI(LeastSquaresAgent):
         return [name for name, is_given in given.items() if is_given]
 
     def _learn(
-        self, dataset: Dataset | Chunks, initial_policy: Any = None, model: Any = None,
-        client: Any = None, callback: Any = None, progress: bool = False,
+        self, dataset: Dataset | Chunks, initial_policy: PolicyLike | ArrayLike = None,
+        model: EnvLike | None = None, client: Any = None,
+        callback: Callable[..., object] | None = None, progress: bool = False,
     ) -> Self:  # fmt: skip
         first = first_chunk(dataset)
         is_open = self.features is None and not amounts.is_continuous(first)
@@ -289,14 +291,8 @@ class LSPI(LeastSquaresAgent):
             progress,
         )
         if sample is dataset and callback is None:
-            self.policy_, self.gamma_, self.report_, self.reference_ = (
-                best.policy,
-                gamma,
-                best.report,
-                None,
-            )
-            self.region_, tally = region_for(best.policy.q, sample), Tally.of(sample, schema)
-            best.report.findings = Diagnosis(best.policy, sample, tally, gamma, best.condition)
+            summary = Summary(sample, Tally.of(sample, schema))
+            self._hold(best.policy, best.report, summary, gamma, best.condition)
         else:
             with (
                 opened(dataset, client, best.settings.basis) as problem,

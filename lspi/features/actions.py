@@ -67,7 +67,7 @@ class TimesActions(Basis):
     shape: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        check_int("degree", self.degree)
+        self.degree = check_int("degree", self.degree)
         self._basis = as_basis(self.features)
 
     @documented_like(Basis.fit)
@@ -101,19 +101,22 @@ def _knows_only_observations(basis: Basis, width: int) -> bool:
     if isinstance(basis, BoxBasis):
         given = [np.size(getattr(basis, name, 0)) for name in ("low", "high", "points", "order")]
         return width > 1 and width in given
-    return isinstance(basis, Tabular) or getattr(basis, "_observation_size", None) == width
+    return isinstance(basis, Tabular) or basis.observation_size == width
 
 
-def fitted_with_actions(basis: Basis, dataset: Dataset) -> Basis:
+def fitted_with_actions(basis: Basis, dataset: Dataset, seed: int | None = None) -> Basis:
     """A basis of rows that hold an observation and then an action.
 
     One whose settings are the size of an observation is multiplied by a quadratic in the action.
+    `seed` is for a transformer that leaves its own open.
     """
     if isinstance(basis, StateActionFeatures | Factored):
         raise ValueError(
             f"{type(basis).__name__} is for discrete actions. For continuous ones pass a plain "
             "function, whose rows hold an observation and then an action"
         )
-    if _knows_only_observations(basis, dataset.observations[0].size):
+    if isinstance(basis, TimesActions):
+        basis = replace(basis, features=as_basis(basis.features, seed))
+    elif _knows_only_observations(basis, dataset.observations[0].size):
         basis = TimesActions(basis)
     return basis.fit(dataset if isinstance(basis, TimesActions) else with_actions_observed(dataset))

@@ -36,6 +36,8 @@ class Basis(Readable, ABC):
     """For features of actions: whether one whose features are all zero is a last resort."""
     has_slots = False
     """Whether `active` is cheaper than `transform`."""
+    observation_size: int | None = None
+    """How many numbers an observation has, if the basis is for one domain."""
 
     def fit(self, dataset: Dataset) -> Self:
         """A copy that has taken from the data whatever was left open. `self` does not change.
@@ -91,7 +93,7 @@ class Basis(Readable, ABC):
         return None
 
     def __call__(self, observations: Any) -> Matrix:
-        return self.transform(numbers("observations", observations))
+        return self.transform(as_batch("observations", observations))
 
     def _unfitted(self) -> ValueError:
         return ValueError(f"this {type(self).__name__} needs data first: use basis.fit(dataset)")
@@ -111,6 +113,12 @@ class SlotBasis(Basis):
         starts = np.concatenate([[0], np.cumsum(used.sum(axis=1))])
         values = np.ones(starts[-1]) if values is None else values[used]
         return sparse.csr_array((values, columns[used], starts), (len(columns), size))
+
+
+def as_batch(name: str, values: Any) -> Array:
+    if not (batch := numbers(name, values)).ndim or not batch.size:
+        raise ValueError(f"{name} must be a list of one or more, not {values!r}")
+    return batch
 
 
 def as_points(observations: Array, dimensions: int | None = None) -> FloatArray:
@@ -166,9 +174,11 @@ class BoxBasis(Basis):
     def __post_init__(self) -> None:
         self._ready = self.low is not None and self.high is not None
         if self._ready:
-            ends = np.broadcast_arrays(floats("low", self.low), floats("high", self.high))
-            low, high = (end.flatten() for end in ends)
-            if np.any(low > high):
+            low, high = floats("low", self.low).ravel(), floats("high", self.high).ravel()
+            if len(low) != len(high) and 1 not in (len(low), len(high)):
+                raise ValueError(f"low has {len(low)} numbers, but high has {len(high)}")
+            low = np.full(max(len(low), len(high)), low)
+            if (low > high).any():
                 raise ValueError(f"low {low} must not exceed high {high}")
             self._low, self._span = low, np.where(high > low, high - low, 1.0)
             self._lay_out(len(low))
@@ -194,7 +204,7 @@ class BoxBasis(Basis):
                 raise ValueError(
                     f"{name} has {np.size(given)} numbers, but an observation {parts[0].shape[1]}"
                 )
-            ends[name] = np.broadcast_to(np.ravel(given), parts[0].shape[1])
+            ends[name] = np.full(parts[0].shape[1], np.ravel(given))
         return replace(self, **ends)
 
     def unit_points(self, observations: Array) -> FloatArray:
@@ -204,10 +214,10 @@ class BoxBasis(Basis):
         return _moved(as_points(observations, len(self._low)), self._low, self._span)
 
     def _per_dimension(self, name: str, counts: Any, least: int) -> list[int]:
-        values = numbers(name, counts).ravel()
-        if len(values) not in (1, len(self._low)) or np.any((values < least) | (values % 1 != 0)):
+        values = numbers(name, counts).ravel().tolist()
+        if len(values) not in (1, len(self._low)) or any(v < least or v % 1 for v in values):
             raise ValueError(
                 f"{name} must be a whole number of at least {least}, or one for each of the "
                 f"{len(self._low)} dimensions, not {counts}"
             )
-        return [int(value) for value in np.broadcast_to(values, len(self._low))]
+        return [int(value) for value in values] * (len(self._low) // len(values))

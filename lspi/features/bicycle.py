@@ -43,7 +43,7 @@ class BicycleBasis(Basis):
     """
 
     raw_angle: bool = False
-    _observation_size = 6
+    observation_size = 6
 
     def transform(self, observations: Array) -> FloatArray:
-        return _features(as_points(observations, self._observation_size), bool(self.raw_angle))
+        return _features(as_points(observations, self.observation_size), bool(self.raw_angle))

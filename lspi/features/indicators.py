@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import Array, FloatArray, IntArray, floats, numbers
+from lspi._utils.arrays import Array, FloatArray, IntArray, floats
 from lspi._utils.checks import check_int
 from lspi._utils.compiled import kernel
 from lspi._utils.docstrings import documented_like
@@ -21,6 +21,7 @@ from lspi.features.basis import (
     Basis,
     BoxBasis,
     SlotBasis,
+    as_batch,
     as_points,
     limit_size,
 )
@@ -73,7 +74,7 @@ class Tabular(SlotBasis):
 
     def __post_init__(self) -> None:
         if self.cells is not None:
-            self.cells = numbers("cells", self.cells)
+            self.cells = as_batch("cells", self.cells)
             self._index = RowIndex(self.cells)
 
     @documented_like(Basis.fit)
@@ -92,12 +93,12 @@ class Tabular(SlotBasis):
             raise self._unfitted()
         found = self._index.find(observations)
         if (found.item() if len(found) == 1 else found.min()) < 0:
-            found[found < 0] = self._closest(as_points(observations[found < 0]))
+            found[found < 0] = self._closest(observations[found < 0])
         return Active(found[:, None], None, len(self.cells))
 
     @cached_property
     def _rounded(self) -> RowIndex:
-        return RowIndex(as_float32(as_points(self.cells)))
+        return RowIndex(comparable(self.cells))
 
     @cached_property
     def _tree(self) -> tuple[Any, FloatArray, FloatArray]:
@@ -108,17 +109,23 @@ class Tabular(SlotBasis):
         scale = 1 / np.where(spread > 0, spread, np.inf)
         return KDTree(points * scale), scale, -1e-7 * np.random.default_rng(0).random(len(scale))
 
-    def _closest(self, points: FloatArray) -> IntArray:
+    def _closest(self, observations: Array) -> IntArray:
         if not self.nearest:
-            return self._rounded.find(as_float32(points))
+            return self._rounded.find(comparable(observations))
         tree, scale, nudge = self._tree
-        return np.minimum(tree.query(points * scale + nudge)[1], len(self.cells) - 1)
+        points = as_points(observations) * scale + nudge
+        return np.minimum(tree.query(points)[1], len(self.cells) - 1)
 
 
 def as_float32(points: FloatArray) -> FloatArray:
     """Whole numbers are left as they are, since large ids would merge."""
     fractions = points % 1 != 0
     return np.where(fractions, np.where(fractions, points, 0.0).astype(np.float32), points)
+
+
+def comparable(observations: Array) -> Array:
+    """In the form in which a table tells them apart."""
+    return as_float32(observations) if observations.dtype.kind == "f" else observations
 
 
 @documented_like(BoxBasis)

@@ -57,13 +57,16 @@ class Kernel(Basis):
 
     centres: int | None = 100
     width: float = 1.0
-    seed: int = 0
+    seed: int | None = 0
     standardiser: Standardiser | None = None
     points: Any = None
     whitening: Any = None
 
     def __post_init__(self) -> None:
-        check_int("centres", 1 if self.centres is None else self.centres)
+        if self.centres is not None:
+            self.centres = check_int("centres", self.centres)
+        if self.seed is not None:
+            self.seed = check_int("seed", self.seed, 0)
         check_number("width", self.width, 1e-9)
         if self.points is not None:
             self._gaussians = RBF(self.points, self.width * (np.shape(self.points)[1] / 2) ** 0.5)

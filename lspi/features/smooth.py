@@ -127,9 +127,9 @@ class RBF(Basis):
         self.centres = as_points(np.atleast_1d(floats("centres", self.centres)))
         limit_size(self, len(self.centres) + 1)
         widths = floats("width", self.width).ravel()
-        if len(widths) not in (1, self.centres.shape[1]) or np.any(widths <= 0):
+        if len(widths) not in (1, self.centres.shape[1]) or (widths <= 0).any():
             raise ValueError(f"width must be positive: one, or one a dimension; not {self.width}")
-        self._sharpness = np.broadcast_to(0.5 / widths**2, self.centres.shape[1]).copy()
+        self._sharpness = np.full(self.centres.shape[1], 0.5 / widths**2)
         self._by_dimension = self.centres.T.copy()
 
     def transform(self, observations: Array) -> FloatArray:

@@ -15,7 +15,7 @@ from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
 from lspi.data.spaces import is_discrete
 from lspi.features.basis import as_points
-from lspi.features.indicators import Tabular, as_float32
+from lspi.features.indicators import Tabular, comparable
 from lspi.features.scaling import tame_rows
 from lspi.storage.registry import saved_type
 
@@ -48,15 +48,11 @@ class KnownStates(Region):
 
     @classmethod
     def of(cls, observations: Array) -> Self:
-        rows = _comparable(observations)
+        rows = comparable(observations)
         return cls(rows[RowIndex(rows).groups()[0]])
 
     def contains(self, batch: Array) -> BoolArray:
-        return self._index.find(_comparable(batch)) >= 0
-
-
-def _comparable(observations: Array) -> Array:
-    return as_float32(observations) if observations.dtype.kind == "f" else observations
+        return self._index.find(comparable(batch)) >= 0
 
 
 @kernel

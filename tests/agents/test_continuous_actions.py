@@ -5,6 +5,7 @@ import pytest
 from gymnasium.spaces import Box
 from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
 from scipy.optimize import minimize
+from sklearn.kernel_approximation import RBFSampler
 
 import lspi
 from lspi import Dataset
@@ -192,3 +193,11 @@ def test_a_recorders_folder_is_loaded_unless_it_is_too_large(tmp_path, monkeypat
     monkeypatch.setattr("lspi.agents.amounts._MOST_LOADED", 1000)
     with pytest.raises(ValueError, match=r"over the limit.*chunks\.load"):
         lspi.fit(chunks, gamma=GAMMA)
+
+
+@pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")
+def test_the_seed_reaches_a_transformer_within_times_actions():
+    x, u, reached = np.random.default_rng(0).normal(size=(3, 100, 1))
+    data = Dataset(x, u, -(u[:, 0] ** 2), reached, np.zeros(100))
+    agent = LSPI(TimesActions(RBFSampler(n_components=3)), gamma=0.5, seed=0, max_iterations=2)
+    assert agent.fit(data).weights_.tolist() == agent.fit(data).weights_.tolist()

@@ -13,7 +13,16 @@ import lspi
 from lspi import Dataset
 from lspi._utils.rows import RowIndex
 from lspi.agents import LSPI
-from lspi.features import RBF, BicycleBasis, Fourier, Polynomial, RBFGrid, Tabular, TileCoding
+from lspi.features import (
+    RBF,
+    BicycleBasis,
+    Fourier,
+    Kernel,
+    Polynomial,
+    RBFGrid,
+    Tabular,
+    TileCoding,
+)
 from tests.helpers import random_data, seeds
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
@@ -116,3 +125,38 @@ def test_a_feature_that_is_not_finite_is_traced_to_its_row(field, wrap):
     data = Dataset(actions=[0] * 9, rewards=[1] * 9, terminated=[0] * 9, **rows)
     with pytest.raises(ValueError, match=f"features of {field}, row 4"):
         LSPI(lambda x: wrap(np.where(x == 7, np.nan, x)), gamma=0.5).fit(data)
+
+
+def test_an_unknown_long_id_is_not_taken_for_its_neighbour():
+    table = Tabular(np.array([2**60, 2**60 + 2]))
+    assert table(np.array([2**60 + 1, 2**60 + 2])).toarray().tolist() == [[0, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: Tabular(3), "cells must be a list"),
+        (lambda: Tabular([]), "cells must be a list"),
+        (lambda: Tabular([1, 2])([]), "observations must be a list"),
+        (lambda: Polynomial(low=[0, 0], high=[1, 1, 1]), "low has 2 numbers, but high has 3"),
+        (lambda: Kernel(seed=-1), "seed must be"),
+        (lambda: LSPI(mirror="no"), "mirror"),
+    ],
+)
+def test_a_bad_argument_is_named(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
+
+
+@pytest.mark.filterwarnings("ignore::lspi.agents.ConvergenceWarning")
+def test_whole_floats_serve_as_counts_and_seeds():
+    data = random_data(np.random.default_rng(0), width=2)
+
+    def weights(kind):
+        agent = LSPI(
+            Kernel(kind(5), seed=kind(1)), gamma=0.5, method="value_iteration",
+            max_iterations=kind(3), seed=kind(2), threads=kind(1),
+        )  # fmt: skip
+        return agent.fit(data).at_iteration(kind(2)).weights_.tolist()
+
+    assert weights(float) == weights(int)
