@@ -21,13 +21,13 @@ from lspi.policies.box import BoxClone, BoxQPolicy, Rounding
 from lspi.policies.recoded import Recoding
 from lspi.policies.rules import AmountRulePolicy
 from lspi.policies.supported import DeferringPolicy, GuardedPolicy
-from lspi.solvers.network import _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD
+from lspi.solvers.losses import LEAST_LOG_SPREAD, MOST_LOG_SPREAD
 
 
 def _gaussians(logger: BoxBehaviour, points: Points) -> tuple[Tensor, Tensor]:
     own = outputs(logger.network, logger.encoder, points)
     evens = 2 * np.arange(len(logger.centre))
-    spreads = own.columns(evens + 1).op("Clip", _LEAST_LOG_SPREAD, _MOST_LOG_SPREAD).op("Exp")
+    spreads = own.columns(evens + 1).op("Clip", LEAST_LOG_SPREAD, MOST_LOG_SPREAD).op("Exp")
     return own.columns(evens), spreads
 
 

@@ -14,7 +14,9 @@ from scipy.special import softmax
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.rows import RowIndex
-from lspi.solvers.network import BATCH, CLASSES, Head, Network, Trainer
+from lspi.solvers.losses import CLASSES, Head
+from lspi.solvers.network import Network
+from lspi.solvers.training import BATCH, Trainer
 
 MOST_CLASSES = 300
 _BEAM, _LEAST_SHARE, _HIDDEN = 8, 0.02, 96

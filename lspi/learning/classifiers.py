@@ -11,7 +11,9 @@ from lspi._utils.checks import check_choice
 from lspi.features.custom import seeded_clone
 from lspi.features.smooth import RBF, Polynomial
 from lspi.learning.examples import Examples
-from lspi.solvers.network import BATCH, CLASSES, Head, Network, Trainer
+from lspi.solvers.losses import CLASSES, Head
+from lspi.solvers.network import Network
+from lspi.solvers.training import BATCH, Trainer
 from lspi.values.scores import NEVER, ClassScores, EstimatorScores, NetworkScores
 
 _MOST_MONOMIALS = 300

@@ -23,8 +23,10 @@ from lspi.policies.selectors import Selector
 from lspi.policies.team_selectors import TeamGreedy, TeamMinimax
 from lspi.policies.turns import Alternating
 from lspi.solvers.elimination import cells_of
-from lspi.solvers.network import BATCH, MEAN, Q_VALUES, Head, Network
+from lspi.solvers.losses import MEAN, Q_VALUES, Head
+from lspi.solvers.network import Network
 from lspi.solvers.summed_network import SumTrainer
+from lspi.solvers.training import BATCH
 from lspi.values.factored import FactoredLayout
 from lspi.values.layouts import chosen_values
 from lspi.values.support import Support, Tally

@@ -17,7 +17,9 @@ from lspi.features.indicators import as_float32
 from lspi.offline.columns import Encoder, telling_columns
 from lspi.offline.log import Log
 from lspi.policies.base import Policy, draw
-from lspi.solvers.network import CLASSES, Head, Network, Split, train, training_steps
+from lspi.solvers.losses import CLASSES, Head
+from lspi.solvers.network import Network
+from lspi.solvers.training import Split, train, training_steps
 from lspi.storage.registry import saved_type
 
 _EPOCHS, _HIDDEN, _RATE = 6, 32, 0.02

@@ -20,7 +20,9 @@ from lspi.offline.columns import Encoder, telling_columns
 from lspi.offline.log import Log
 from lspi.policies.base import Policy
 from lspi.policies.box import Rounding
-from lspi.solvers.network import CLIPPED, Head, Network, Split, gaussians, train, training_steps
+from lspi.solvers.losses import CLIPPED, Head, gaussians
+from lspi.solvers.network import Network
+from lspi.solvers.training import Split, train, training_steps
 from lspi.storage.registry import saved_type
 
 DEPARTURES = ("a lower value", "a higher value", "a middling value", "an unusual mix")

@@ -23,7 +23,9 @@ from lspi.offline.dynamics import Ensemble
 from lspi.offline.log import Log
 from lspi.policies.box import BoxPolicy, Rounding
 from lspi.solvers.boxes import best_on_grid
-from lspi.solvers.network import BATCH, MEAN, WEIGHTS, Head, Network, Trainer
+from lspi.solvers.losses import MEAN, WEIGHTS, Head
+from lspi.solvers.network import Network
+from lspi.solvers.training import BATCH, Trainer
 from lspi.storage.registry import saved_type
 from lspi.values.box_q import Along, BoxQ
 

@@ -8,7 +8,8 @@ from numpy.random import Generator
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi.offline.log import Log
-from lspi.solvers.network import CLASSES, GAUSSIAN, Head, Network
+from lspi.solvers.losses import CLASSES, GAUSSIAN, Head
+from lspi.solvers.network import Network
 from lspi.storage.registry import saved_type
 
 _FEW_VALUES, _ROWS_PER_VALUE = 32, 20

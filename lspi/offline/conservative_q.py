@@ -23,8 +23,10 @@ from lspi.policies.fitted import FittedPolicy
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Greedy
 from lspi.policies.supported import SupportedPolicy, supported_actions
-from lspi.solvers.network import BATCH, Q_VALUES, Head, Network, Trainer
+from lspi.solvers.losses import Q_VALUES, Head
+from lspi.solvers.network import Network
 from lspi.solvers.products import best_columns
+from lspi.solvers.training import BATCH, Trainer
 from lspi.storage.registry import saved_type
 from lspi.values.q_functions import QFunction
 from lspi.values.region import Neighbourhood

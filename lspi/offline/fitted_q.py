@@ -14,7 +14,9 @@ from lspi.offline.log import Log
 from lspi.offline.readings import Reading
 from lspi.policies.adapters import next_probabilities
 from lspi.policies.base import Policy
-from lspi.solvers.network import MEAN, Head, Network, Split, train, training_steps
+from lspi.solvers.losses import MEAN, Head
+from lspi.solvers.network import Network
+from lspi.solvers.training import Split, train, training_steps
 
 _EPOCHS, _MOST_WEIGHTS = 5, 320
 _LONG_LOG = 100_000

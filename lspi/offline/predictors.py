@@ -12,16 +12,9 @@ from scipy.special import expit
 from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi.offline.columns import Encoder, Kinds, telling_columns
 from lspi.offline.log import Log
-from lspi.solvers.network import (
-    CLASSES,
-    MEAN,
-    Head,
-    Network,
-    Split,
-    gaussians,
-    train,
-    training_steps,
-)
+from lspi.solvers.losses import CLASSES, MEAN, Head, gaussians
+from lspi.solvers.network import Network
+from lspi.solvers.training import Split, train, training_steps
 
 _CLEAR_SLOPE = 4.0
 """Standard errors."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
 from lspi._utils.compiled import kernel
-from lspi.solvers.network import Network, adam_step, apply_layer, backward
+from lspi.solvers.network import Network, apply_layer, backward
+from lspi.solvers.training import adam_step
 
 _F = np.float32
 

@@ -9,7 +9,7 @@ import lspi
 from lspi import Dataset
 from lspi.agents import LSPI, BehaviourCloning
 from lspi.offline.action_forms import form_of
-from lspi.solvers.network import CLIPPED, WEIGHTS, Head, _losses
+from lspi.solvers.losses import CLIPPED, WEIGHTS, Head, head_losses
 
 
 class Tank(gym.Env):
@@ -189,10 +189,12 @@ def test_the_new_heads_slopes_are_those_of_their_losses():
     heads = np.array([Head(CLIPPED, 1, 0.1), Head(WEIGHTS, 3)], float)
     outputs = (0.5 * rng.normal(size=(200, 5))).astype(np.float32)
     targets = np.c_[rng.normal(size=200).clip(-1, 1), rng.normal(size=(200, 4))].astype(np.float32)
-    _losses(heads, outputs, targets, slopes := np.empty_like(outputs))
+    head_losses(heads, outputs, targets, slopes := np.empty_like(outputs))
     slopes[:, :2] /= np.exp(outputs[:, 1:2])  # Rows count in proportion to their spread.
     for column, step in enumerate(np.eye(5, dtype=np.float32) / 100):
-        up, down = (_losses(heads, outputs + s, targets, 0 * outputs).sum(1) for s in (step, -step))
+        up, down = (
+            head_losses(heads, outputs + s, targets, 0 * outputs).sum(1) for s in (step, -step)
+        )
         np.testing.assert_allclose(slopes[:, column], (up - down) * 50, atol=0.02)
 
 

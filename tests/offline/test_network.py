@@ -5,18 +5,9 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.special import softmax
 
-from lspi.solvers.network import (
-    CLASSES,
-    GAUSSIAN,
-    MEAN,
-    Q_VALUES,
-    Head,
-    Network,
-    Split,
-    Trainer,
-    gaussians,
-    train,
-)
+from lspi.solvers.losses import CLASSES, GAUSSIAN, MEAN, Q_VALUES, Head, gaussians
+from lspi.solvers.network import Network
+from lspi.solvers.training import Split, Trainer, train
 from tests.helpers import seeds
 
 
