@@ -26,9 +26,8 @@ def documented_like(*sources: object) -> Callable[[T], T]:
         texts: dict[str, str] = {}
         for source in (*reversed(sources), target):
             texts |= parameter_texts(source)
-        summary = inspect.cleandoc(target.__doc__ or sources[0].__doc__ or "").partition(_HEADING)[
-            0
-        ]
+        whole = inspect.cleandoc(target.__doc__ or sources[0].__doc__ or "")
+        summary = whole.partition(_HEADING)[0]
         entries = [
             f"{'**' * (each.kind is each.VAR_KEYWORD)}{name}\n{texts[name]}"
             for name, each in inspect.signature(target).parameters.items()

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 _STREAMS = {"episodes": 0, "acting": 1, "states": 1, "player": 2, "learning": 3, "resampling": 4}
+"""Acting and drawing start states share a number, so one task must not use both."""
 
 
 def stream(seed: int | None, purpose: str) -> Generator:

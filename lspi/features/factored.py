@@ -114,7 +114,7 @@ class Factored(Basis):
         """Neighbouring factors that have the same basis, with a row of columns for each."""
         runs: list[tuple[Basis, list[Any]]] = []
         for factor in self.factors:
-            if runs and _alike(*runs[-1], factor):
+            if runs and _continues_run(*runs[-1], factor):
                 runs[-1][1].append(factor.columns)
             else:
                 runs.append((factor.features, [factor.columns]))
@@ -153,6 +153,7 @@ def _owners(*runs: tuple[int, int, int]) -> tuple[IntArray, IntArray]:
 
 
 def _seen(dataset: Dataset, factors: list[Factor]) -> Dataset:
+    """The data as each of the factors sees it, one after another."""
     if factors[0].columns is None:
         return dataset
     parts = [dataset.observing(factor.columns) for factor in factors]
@@ -182,7 +183,8 @@ def _are_twins(one: Factor, other: Factor) -> bool:
     return match and _same_basis(one.features, other.features)
 
 
-def _alike(basis: Any, columns: list[Any], factor: Factor) -> bool:
+def _continues_run(basis: Basis, columns: list[Any], factor: Factor) -> bool:
+    """Whether one call of `basis` can serve this factor too, since it treats each row alone."""
     return (
         type(basis) in (Tabular, Bins, Polynomial, Grid)
         and factor.columns is not None

@@ -152,13 +152,11 @@ class Standardiser:
         centre, spread = points.mean(axis=0), points.std(axis=0)
         for column, (knots, _) in warps:
             if len(knots) == 2:
-                tame = points[
-                    (knots[0] < points[:, column]) & (points[:, column] < knots[1]), column
-                ]
+                values = points[:, column]
+                tame = values[(knots[0] < values) & (values < knots[1])]
                 centre[column], spread[column] = tame.mean(), tame.std()
-        repeats = np.triu(abs(np.atleast_2d(np.corrcoef(points[:, varying].T))) > 1 - 1e-9, 1).any(
-            axis=0
-        )
+        correlations = np.atleast_2d(np.corrcoef(points[:, varying].T))
+        repeats = np.triu(abs(correlations) > 1 - 1e-9, 1).any(axis=0)
         kept = varying[~repeats]
         warps = [(column, warp) for column, warp in warps if column in kept]
         return cls(kept, centre[kept], 1 / spread[kept], warps, list(clocks))

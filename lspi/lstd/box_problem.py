@@ -1,9 +1,10 @@
 """The least-squares system of a dataset whose actions are continuous."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +25,7 @@ _BLOCK_ROWS = 16_384
 _EXACT = 1e-5
 """Residuals of this share of the targets' spread are only rounding."""
 _FAR = 1e6
+"""This many times the logged actions' range stands for no bound at all."""
 _MOST_EXACT_STEPS, _MOST_STEPS, _POWERS = 1000, 30, 200
 
 
@@ -44,7 +46,7 @@ class BoxProblem(Problem):
         self.data, self.tally, self.gamma = data, Tally.of(data, schema), gamma
         self.policy = BoxQPolicy(LinearBoxQ.zero(schema, basis, points, actions), logger)
         self._blocks = [slice(i, i + _BLOCK_ROWS) for i in range(0, len(data), _BLOCK_ROWS)]
-        self._weights = np.ones(len(data)) if data.weights is None else data.weights
+        self._weights = data.row_weights
         self._discounts = data.discounts(gamma)
         # Features need not be defined after an ending.
         reached = np.where(data.terminated[:, None], points, as_points(data.next_observations))
@@ -64,21 +66,21 @@ class BoxProblem(Problem):
     def n_weights(self) -> int:
         return len(self.policy.q.weights)
 
-    def _sum(self, others: Any, weights: FloatArray) -> Matrix:
+    def _sum(self, others: Iterable[Matrix], weights: FloatArray) -> Matrix:
+        """Φᵀ · diag(weights) · the matrix whose blocks of rows are `others`."""
         parts = zip(self._now, others, self._blocks, strict=True)
         return reduce(add, (now.T @ (other * weights[rows, None]) for now, other, rows in parts))
 
     def _moments(self, values: FloatArray) -> FloatArray:
+        """Φᵀ · values, with each row's weight."""
         parts = zip(self._now, self._blocks, strict=True)
         return reduce(add, ((self._weights * values)[rows] @ now for now, rows in parts))
 
     def use_prior(self, origin: float | None) -> None:
         if origin:
             self.prior = self._solver.regress(self._moments(np.full(len(self.data), origin)))
-            self._target, self.is_centred = (
-                self._rewards - origin * self._moments(np.ones(len(self.data))),
-                True,
-            )
+            self._target = self._rewards - origin * self._moments(np.ones(len(self.data)))
+            self.is_centred = True
 
     def best(self, weights: FloatArray) -> FloatArray:
         """The greedy action in each next state."""
@@ -110,10 +112,8 @@ class BoxProblem(Problem):
 
     def _is_unstable(self, actions: FloatArray) -> bool:
         """Whether that policy's backups make some Q grow without end, by the power method."""
-        products, weights = (
-            self.products(actions),
-            np.random.default_rng(0).normal(size=self.n_weights),
-        )
+        products = self.products(actions)
+        weights = np.random.default_rng(0).normal(size=self.n_weights)
         growth = []
         for _ in range(_POWERS):
             weights = self._solver.regress(products @ weights)
@@ -127,9 +127,8 @@ class BoxProblem(Problem):
         targets, actions = rewards, self.opening
         for _ in range(_MOST_EXACT_STEPS if must_be_exact else _MOST_STEPS):
             weights = self._solver.regress(self._moments(targets))
-            errors = (np.concatenate([now @ weights for now in self._now]) - targets) * np.sign(
-                self._weights
-            )
+            fitted = np.concatenate([now @ weights for now in self._now])
+            errors = (fitted - targets) * np.sign(self._weights)
             if must_be_exact and not errors.std() < _EXACT * targets.std():
                 return None
             before, actions = actions, self.best(weights)
@@ -143,7 +142,7 @@ class BoxProblem(Problem):
                 return actions
         return None if must_be_exact else actions
 
-    def _blame_features(self, field: str) -> None:
+    def _blame_features(self, field: str) -> NoReturn:
         raise ValueError(f"a feature of the {field} and actions is not finite, or is too large")
 
 

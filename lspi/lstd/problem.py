@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import add, is_not
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -85,6 +85,7 @@ class Problem:
         return self.layout.size
 
     def use_ridge(self, ridge: float) -> None:
+        """Choose the solver that suits G's form, with `ridge` added to the diagonal."""
         gram = self._gram
         if isinstance(gram, LinearOperator):
             self._solver = IterativeSolver(gram, self._diagonal, ridge)
@@ -100,10 +101,8 @@ class Problem:
     def use_prior(self, origin: float | None) -> None:
         """See `Support.prior`. With γ = 1 an endless loop must keep its value of 0."""
         origin = 0.0 if self.gamma == 1 and self.reference is None else origin
-        self.prior, self.is_centred = (
-            self.support.prior(self.layout, partial(inspected, self.data), origin),
-            bool(origin),
-        )
+        self.prior = self.support.prior(self.layout, partial(inspected, self.data), origin)
+        self.is_centred = bool(origin)
         self._target = self._rewards + self.support.unknown_value * self._stranded
         if self.prior is not None:
             gram = self._gram
@@ -141,6 +140,7 @@ class Problem:
         return self._products
 
     def solve(self, products: Matrix) -> Solution:
+        """The weights of the policy whose C is `products`."""
         if not _all_finite(products):
             self._blame_features("next_observations")
         if self.prior is None:
@@ -153,7 +153,7 @@ class Problem:
         return self._solver.solve(products, target).weights
 
     def stepped(self, weights: FloatArray, products: Matrix) -> FloatArray:
-        """ΠTQ."""
+        """The weights after one Bellman step, fitted back onto the features: ΠTQ."""
         if not _all_finite(products):
             self._blame_features("next_observations")
         change = self._solver.regress(self._target + products @ weights)
@@ -185,9 +185,10 @@ class Problem:
 
     @property
     def condition(self) -> float:
-        return getattr(self._solver, "condition", 1.0)
+        return self._solver.condition
 
-    def _blame_features(self, field: str) -> None:
+    def _blame_features(self, field: str) -> NoReturn:
+        """Raise for sums that are not finite, naming the row if one is at fault."""
         observations = getattr(self.data, field)
         for start in range(0, len(observations), _CHECKED_ROWS):
             features = self.layout.features(observations[start : start + _CHECKED_ROWS])

@@ -39,9 +39,7 @@ class ResidualProblem(Problem):
         partners = np.roll(np.arange(len(data)), len(data) // 2 * doubled)
         require_dense_fit(layout.size)
         self._taken = sparse.csr_array(layout.taken(data))
-        self._weights = sparse.diags_array(
-            np.ones(len(data)) if data.weights is None else data.weights
-        )
+        self._weights = sparse.diags_array(data.row_weights)
         self._full_gram = (self._taken.T @ self._weights @ self._taken).toarray(order="C")
         self._dense, self._partners = DenseSolver(self._full_gram[None], ridge), partners
         self._discounts = sparse.diags_array(data.discounts(gamma))

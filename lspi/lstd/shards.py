@@ -107,6 +107,7 @@ class Shard(ABC):
         return choice.argmax(axis=1) if is_certain else choice
 
     def greedy(self, weights: FloatArray, support: Support) -> IntArray:
+        """In each next state, the best of the actions that are legal and have the most support."""
         return best_columns(
             self.layout.values(self.next_features, weights), self.next_allowed(support)
         )
@@ -220,6 +221,8 @@ class SharedShard(Shard):
 
 
 class FactoredShard(Shard):
+    """A team's. Its sums are dense if they are small, and otherwise known by their products."""
+
     layout: FactoredLayout
 
     def __init__(self, layout: FactoredLayout, data: Dataset, gamma: float) -> None:
@@ -237,7 +240,8 @@ class FactoredShard(Shard):
     def feature_sum(self, factors: FloatArray) -> FloatArray:
         return sparse_rows.transposed_times(*self._taken, factors, self.layout.size)
 
-    def _with(self, factors: FloatArray, right: Rows) -> Matrix:
+    def _times(self, factors: FloatArray, right: Rows) -> Matrix:
+        """Φᵀ · diag(factors) · right."""
         size = self.layout.size
         if size <= DIRECT_WEIGHTS:
             work = 10 * len(self._taken.columns) * len(right.columns) / len(factors)
@@ -249,10 +253,10 @@ class FactoredShard(Shard):
         )
 
     def _gram(self) -> Matrix:
-        return self._with(self.weights, self._taken)
+        return self._times(self.weights, self._taken)
 
     def products(self, choice: Array) -> Matrix:
-        return self._with(self.discounts, self.layout.rows(self.next_features, choice))
+        return self._times(self.discounts, self.layout.rows(self.next_features, choice))
 
 
 def shard_of(layout: Layout, data: Dataset, gamma: float) -> Shard:

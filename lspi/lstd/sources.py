@@ -32,6 +32,7 @@ def _read(prepare: Callable[[Dataset], Dataset], source: Dataset | Loader) -> Da
 
 
 def loaders(source: Dataset | Chunks, prepare: Callable[[Dataset], Dataset]) -> list[Loader]:
+    """A function for each part of the data, which gives its rows. Only chunks are prepared."""
     parts: Any = (
         source.loaders()
         if isinstance(source, Chunks)
@@ -54,6 +55,7 @@ def summarised(
     client: Any = None,
     threads: int | None = None,
 ) -> Summary:
+    """One pass over the chunks. `every_state` keeps each distinct observation in the sample."""
     parts = loaders(source, prepare)
     rows = max(ROWS // len(parts), 1)
 

@@ -67,7 +67,11 @@ class _Held:
 
 
 def submit_all(client: Any, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    from distributed import Future
+    """Futures of `function(item)`. An item that is itself a future stands for its result."""
+    try:
+        from distributed import Future
+    except ImportError as error:
+        raise ImportError("a cluster needs Dask: install the 'dask' extra") from error
 
     name = f"lspi-{secrets.token_hex(8)}"
     # Rows held in memory travel inside the tasks, so that a lost worker's can be sent again.

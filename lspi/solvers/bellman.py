@@ -10,7 +10,7 @@ from scipy import sparse
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, Matrix
 from lspi._utils.compiled import inlined, kernel
 from lspi._utils.threads import workers
-from lspi.solvers.matrix_games import solve_checked, solve_restricted
+from lspi.solvers.matrix_games import GameSolutions, solve_checked, solve_restricted
 
 _CHUNK_STATES = 8192
 
@@ -69,18 +69,18 @@ def _follow(
     own_starts = np.zeros(len(values) + 1, starts.dtype)
     for state in range(len(values)):
         own_starts[state + 1] = own_starts[state] + starts[rows[state] + 1] - starts[rows[state]]
-    own_targets, own_chances = np.empty(own_starts[-1], targets.dtype), np.empty(own_starts[-1])
+    own_targets, discounted = np.empty(own_starts[-1], targets.dtype), np.empty(own_starts[-1])
     own_rewards = rewards.ravel()[rows]
     for state in range(len(values)):
         shift = starts[rows[state]] - own_starts[state]
         for entry in range(own_starts[state], own_starts[state + 1]):
             own_targets[entry] = targets[entry + shift]
-            own_chances[entry] = gamma * probabilities[entry + shift]
+            discounted[entry] = gamma * probabilities[entry + shift]
     values, spare = values.copy(), np.empty_like(values)
     for _ in range(sweeps):
         for state in range(len(values)):
             spare[state] = own_rewards[state] + _expected(
-                own_starts, own_targets, own_chances, values, np.uint64(state)
+                own_starts, own_targets, discounted, values, np.uint64(state)
             )
         values, spare = spare, values
     return values
@@ -152,7 +152,7 @@ class Tables:
         q = _look_ahead(*self._arrays(), gamma, values, states)
         return q.reshape(len(states), *self.rewards.shape[1:])
 
-    def equilibria(self, values: FloatArray, gamma: float, states: IntArray) -> Any:
+    def equilibria(self, values: FloatArray, gamma: float, states: IntArray) -> GameSolutions:
         games = self.q_values(values, gamma, states)
         if self.legal is None:
             return solve_checked(games)
@@ -165,7 +165,7 @@ class Tables:
             _greedy(*self._arrays(), gamma, values, self.legal, *found)
             return found
 
-        def part(first: int) -> Any:
+        def part(first: int) -> tuple[FloatArray, ...]:
             states = np.arange(first, min(first + _CHUNK_STATES, self.size))
             return self.equilibria(values, gamma, states)[: 3 if with_policy else 1]
 

@@ -69,12 +69,8 @@ def _worths(children: IntArray, values: FloatArray, mass: FloatArray) -> FloatAr
 @kernel
 def _linked(splits: BoolArray, children: IntArray) -> IntArray:
     """Fills in the children of nodes that come depth first, and gives the roots."""
-    roots, waiting, trees, depth = (
-        np.empty_like(children[:, 0]),
-        np.empty_like(children[:, 0]),
-        0,
-        0,
-    )
+    roots, waiting = np.empty((2, len(splits)), np.int64)
+    trees = depth = 0
     for node in range(len(splits)):
         children[node] = node + splits[node]
         if node == 0 or not splits[node - 1]:
@@ -99,11 +95,11 @@ def _narrowed(values: FloatArray) -> Array:
 class Forest:
     """All trees' nodes, end to end and depth first. A leaf is its own child on both sides."""
 
-    roots: Any
-    children: Any
-    columns: Any
-    cuts: Any
-    values: Any
+    roots: IntArray
+    children: IntArray
+    columns: IntArray
+    cuts: FloatArray
+    values: FloatArray
     origin: float = 0.0
     """It is added to the values, so that float32 holds their differences well."""
 
@@ -160,10 +156,8 @@ class Forest:
         cls, splits: BoolArray, columns: Array, cuts: Array, values: Array, origin: float
     ) -> Self:
         """`columns` and `cuts` are those of the splits, and `values` those of the leaves."""
-        children, (own_cuts, own_values) = (
-            np.empty((len(splits), 2), np.int64),
-            np.zeros((2, len(splits))),
-        )
+        children = np.empty((len(splits), 2), np.int64)
+        own_cuts, own_values = np.zeros((2, len(splits)))
         own_columns = np.zeros(len(splits), np.int64)
         own_columns[splits], own_cuts[splits], own_values[~splits] = columns, cuts, values
         return cls(_linked(splits, children), children, own_columns, own_cuts, own_values, origin)

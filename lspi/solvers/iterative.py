@@ -13,6 +13,8 @@ _RESTART, _RESTARTS = 400, 10
 class IterativeSolver:
     """Finds the shortest scaled solution, as `SparseSolver` does, starting from its last one."""
 
+    condition = 1.0
+
     def __init__(self, gram: LinearOperator, diagonal: FloatArray, ridge: float = 0.0) -> None:
         self._gram, self._ridge = gram, ridge
         self._scales = unit_scales(diagonal + ridge)

@@ -38,7 +38,11 @@ class Solution(NamedTuple):
 
 
 class Solver(Protocol):
-    def solve(self, products: Matrix, target: FloatArray) -> Solution: ...
+    condition: float
+    """Roughly the condition number of G on the kept, scaled features, or 1 if it is not known."""
+
+    def solve(self, products: Matrix, target: FloatArray) -> Solution:
+        """(G − C)⁻¹ target, where C is `products`."""
 
     def regress(self, target: FloatArray) -> FloatArray:
         """G⁻¹ target. G is factored once."""
@@ -86,6 +90,7 @@ def _refined(
 def _scaled_difference(
     blocks: FloatArray, products: FloatArray, kept: IntArray, scales: FloatArray
 ) -> FloatArray:
+    """See `DenseSolver.scaled_matrix`. `blocks` are G's, and `products` is C."""
     width = blocks.shape[1]
     matrix = np.empty((len(kept), len(kept)))
     block_starts = np.searchsorted(kept, np.arange(len(blocks) + 1) * width)
@@ -127,17 +132,8 @@ def _pivoted_cholesky(matrix: FloatArray) -> tuple[FloatArray, Array, int]:
     dpstrf = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 9)(address)
     size, rank, info = np.full((3, 1), len(matrix), np.intc)
     order, work = np.empty(len(matrix), np.intc), np.empty(2 * len(matrix))
-    arguments = (
-        np.array([b"U"]),
-        size,
-        matrix,
-        size,
-        order,
-        rank,
-        np.array([DEPENDENT]),
-        work,
-        info,
-    )
+    triangle, tolerance = np.array([b"U"]), np.array([DEPENDENT])
+    arguments = (triangle, size, matrix, size, order, rank, tolerance, work, info)
     interruptible(len(matrix) ** 3, lambda: dpstrf(*(each.ctypes.data for each in arguments)))
     return matrix.T, order, int(rank[0])
 
@@ -161,7 +157,6 @@ class DenseSolver:
         self._blocks = blocks = gram + ridge * np.eye(width) if ridge else gram
         scales = _scale_blocks(blocks, units := np.empty(blocks.shape))
         self.condition = 1.0
-        """Of the kept, scaled features, roughly."""
         independent = np.zeros(len(scales), np.bool_)
         for first, unit in zip(range(-1, len(scales), width), units, strict=False):
             factor, order, rank = _pivoted_cholesky(unit)
@@ -204,6 +199,8 @@ class DenseSolver:
 
 class SparseSolver:
     """For sparse features. A sparse G and C are made dense only if small or mostly full."""
+
+    condition = 1.0
 
     def __init__(self, gram: Matrix, ridge: float = 0.0) -> None:
         self._gram = gram

@@ -13,6 +13,8 @@ from lspi.solvers.linear import Solution, require_dense_fit
 
 
 class NestedSolver:
+    condition = 1.0
+
     def __init__(self, gram: Matrix, inner: float, outer: float) -> None:
         """`gram` is sparse, or (blocks, d, d)."""
         if sparse.issparse(gram):

@@ -86,7 +86,7 @@ def expand(
     shapes: Shapes, factors: IntArray, active: Array, values: FloatArray | None,
     probabilities: FloatArray, columns: Array, amounts: FloatArray | None,
 ) -> IntArray:  # fmt: skip
-    """Write the expected features under the cells' `chances` as CSR, and return the row starts."""
+    """Write the features expected under the cells' `probabilities` as CSR. Gives the row starts."""
     starts, count = np.zeros(len(active) + 1, np.int64), np.uint64(0)
     for i in range(len(active)):
         for slot in range(len(factors)):

@@ -114,6 +114,7 @@ def _faced(
 
 @vectorised
 def _combine(table: FloatArray, weights: FloatArray, row: FloatArray) -> None:
+    """row = weights @ table."""
     row[:] = 0.0
     for i in range(len(table)):
         if weights[i] != 0:
@@ -135,6 +136,7 @@ def _pivot(table: FloatArray, row: FloatArray, column: int) -> None:
 
 @kernel
 def _entering(objective: FloatArray, row: FloatArray, columns: int) -> int:
+    """The column that mends the broken constraint `row` at the least loss of V, or -1."""
     column, cost, entry = -1, 1.0, 0.0
     for j in range(1, columns):
         loss = max(-objective[j], 0.0) + 1e-14  # Breaks ties toward the larger pivot.

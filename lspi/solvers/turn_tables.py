@@ -48,10 +48,8 @@ class TurnTables(Tables):
 def always_ends(tables: Tables) -> bool:
     """Whether no state can come round again."""
     links = sparse.coo_array(tables.transitions)
-    sources, targets = (
-        links.row[links.data > 0] // tables.rewards[0].size,
-        links.col[links.data > 0],
-    )
+    possible = links.data > 0
+    sources, targets = links.row[possible] // tables.rewards[0].size, links.col[possible]
     graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (tables.size,) * 2)
     parts = connected_components(graph, connection="strong", return_labels=False)
     return parts == tables.size and not graph.diagonal().any()

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from lspi._utils.arrays import Array, FloatArray, Matrix, floats
+from lspi._utils.blocks import in_blocks
 from lspi.data.schema import Schema
 from lspi.features.actions import TimesActions, joined, outer
 from lspi.features.basis import Basis, as_points
@@ -21,14 +22,16 @@ Along: TypeAlias = Callable[[FloatArray], FloatArray]
 """Q in some fixed states: from (states, candidates, action columns) to (states, candidates)."""
 
 GRID = np.linspace(0, 1, 11)
-_ROWS = 4096
 
 
 class BoxQ(ABC):
+    """Q(s, a) for actions that lie in a box."""
+
     schema: Schema
 
     @abstractmethod
-    def along(self, points: FloatArray) -> Along: ...
+    def along(self, points: FloatArray) -> Along:
+        """Q in these states, as a function of the action."""
 
     def __call__(self, observations: Array, actions: FloatArray) -> FloatArray:
         """(observations, candidates), from a row of candidate actions for each observation."""
@@ -47,13 +50,10 @@ class BoxQ(ABC):
 def _by_blocks(values: Callable[[FloatArray], Array], points: FloatArray) -> Along:
     """From a function of joined rows, which never gets so many that their features fill memory."""
 
-    def along(actions: FloatArray) -> FloatArray:
-        if len(points) <= _ROWS:
-            return values(joined(points, actions)).reshape(len(points), -1)
-        blocks = (slice(first, first + _ROWS) for first in range(0, len(points), _ROWS))
-        return np.vstack([_by_blocks(values, points[own])(actions[own]) for own in blocks])
+    def of_block(points: FloatArray, actions: FloatArray) -> FloatArray:
+        return values(joined(points, actions)).reshape(len(points), -1)
 
-    return along
+    return partial(in_blocks, of_block, points)
 
 
 @cache

@@ -166,7 +166,7 @@ class Blocks(Layout):
         return values.reshape(self.actions, -1) if self._ties is None else values[self._ties]
 
     def expanded(self, features: Matrix, choice: Array) -> Matrix:
-        rows = in_blocks(features, choice, self.actions)
+        rows = _spread_over_blocks(features, choice, self.actions)
         if self._ties is None:
             return rows
         columns = self._ties.ravel()[rows.indices]
@@ -224,16 +224,16 @@ def as_rows(features: Matrix) -> Matrix:
     """As a CSR array. A dense one keeps its zeros, since SciPy takes far longer to find them."""
     if not isinstance(features, np.ndarray):
         return features
-    return in_blocks(features, np.zeros(len(features), np.int32), 1)
+    return _spread_over_blocks(features, np.zeros(len(features), np.int32), 1)
 
 
-def in_blocks(features: Matrix, choice: Array, blocks: int) -> Matrix:
+def _spread_over_blocks(features: Matrix, choice: Array, blocks: int) -> Matrix:
     """The sparse (n, blocks · d) matrix with each row's features in its chosen blocks."""
     rows, width = features.shape
     if choice.ndim == 2:
         row, block = np.nonzero(choice)
         mix = sparse.csr_array((choice[row, block], (row, np.arange(len(row)))), (rows, len(row)))
-        return mix @ in_blocks(features[row], block, blocks)
+        return mix @ _spread_over_blocks(features[row], block, blocks)
     if isinstance(features, np.ndarray):
         kind = np.int32 if max(rows, blocks) * width < 2**31 else np.int64
         columns = np.add.outer(choice * width, np.arange(width), dtype=kind).ravel()

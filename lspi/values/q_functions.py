@@ -14,7 +14,8 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray, floats
 from lspi.data.schema import Schema
 from lspi.features.basis import Basis
 from lspi.features.factored import Factored
-from lspi.features.kernel import Kernel, Standardiser
+from lspi.features.kernel import Kernel
+from lspi.features.scaling import Standardiser
 from lspi.storage.codec import Encoder, NeedsUser
 from lspi.storage.registry import saved_type
 from lspi.values.factored import FactoredLayout
@@ -49,6 +50,7 @@ class QFunction(ABC):
 
 
 def layout_for(basis: Basis, schema: Schema, observations: Array) -> Layout:
+    """The layout that suits what the fitted basis makes of these observations."""
     # Two rows, since a function that squeezes its result would garble one.
     example = basis.transform(observations.take((0, -1), axis=0))
     layout: Layout

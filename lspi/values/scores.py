@@ -4,6 +4,7 @@ scikit-learn takes about 100 µs to predict anything, and a rollout predicts at 
 and Gaussian and polynomial SVMs, are therefore read out into plain arrays once they are trained.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,16 +12,16 @@ import numpy as np
 from scipy.special import expit
 
 from lspi._utils.arrays import FloatArray
+from lspi._utils.blocks import in_blocks
 from lspi._utils.checks import check_choice
 from lspi.features.smooth import RBF, Polynomial
 from lspi.solvers.network import Network
 from lspi.storage.registry import saved_type
 
 NEVER = -1e30
+"""The score of an action that a classifier cannot choose."""
 
-_ROWS = 4096
-
-_ACTIVATIONS: dict[str, Any] = {
+_ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "identity": lambda x: x,
     "logistic": expit,
     "tanh": np.tanh,
@@ -45,10 +46,9 @@ class NetworkScores:
             raise ValueError("each layer needs a matrix, and an offset for each of its columns")
 
     def scores(self, inputs: FloatArray) -> FloatArray:
-        if len(inputs) > _ROWS:  # The hidden values then stay in cache.
-            return np.vstack(
-                [self.scores(inputs[i : i + _ROWS]) for i in range(0, len(inputs), _ROWS)]
-            )
+        return in_blocks(self._scores, inputs)  # The hidden values then stay in cache.
+
+    def _scores(self, inputs: FloatArray) -> FloatArray:
         values = inputs if self.first is None else self.first.transform(inputs)
         for weights, offsets in zip(self.weights[:-1], self.offsets, strict=False):
             values = _ACTIVATIONS[self.activation](values @ weights + offsets)
