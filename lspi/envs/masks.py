@@ -25,8 +25,11 @@ def joint_mask(
 
     An agent that is absent, or has no legal action, idles: only its first action is open to it.
     """
-    found = [mask_of(observations.get(agent), infos.get(agent)) for agent in agents]
-    if not absent and all(mask is None for mask in found):
+    found, is_masked = [], bool(absent)
+    for agent in agents:
+        found.append(mask := mask_of(observations.get(agent), infos.get(agent)))
+        is_masked |= mask is not None
+    if not is_masked:
         return None
     parts = [
         np.ones(n, np.bool_) if mask is None else np.ravel(mask) != 0

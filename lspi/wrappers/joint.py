@@ -15,6 +15,8 @@ from lspi.envs.inspection import wrappers_of
 from lspi.envs.masks import joint_mask, mask_of
 from lspi.envs.rounds import Inside, Rounds
 
+_WHOLE_NUMBERS = frozenset([int, np.int64])
+
 
 def _state_giver(env: Any) -> Any:
     """The outermost wrapper, or else the env, that has a working `state()` of its own."""
@@ -131,24 +133,26 @@ class JointView:
             idle = {a: blank(space) for a, space in zip(self.agents, self._own, strict=True)}
             idle = {a: each for a, each in idle.items() if a in self._absent or not strict}
             actions = idle | self.present(actions)
-        if missing := [agent for agent in self.agents if agent not in actions]:
-            raise ValueError(f"actions has no entry for {missing}")
-        joint = tuple(actions[agent] for agent in self.agents)
+        try:
+            joint = tuple([actions[agent] for agent in self.agents])
+        except KeyError:
+            missing = [agent for agent in self.agents if agent not in actions]
+            raise ValueError(f"actions has no entry for {missing}") from None
         if not self._sizes:
             return spaces.flatten(self.action_space, joint)
-        return joint if set(map(type, joint)) == {int} else np.hstack(joint)
+        return joint if _WHOLE_NUMBERS.issuperset(map(type, joint)) else np.hstack(joint)
 
     def reward(self, rewards: Mapping[Any, Any], agents: Sequence[Any]) -> float:
-        return sum(float(rewards.get(agent, 0)) for agent in agents) / len(agents)
+        return sum([float(rewards.get(agent, 0)) for agent in agents]) / len(agents)
 
     def ending(self, terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Any:
         """Whether the episode terminated, and whether it was truncated, with its last agents.
 
         Call it after each step: it also notes who has left.
         """
-        done = {a for a in terminations if terminations[a] or truncations.get(a)}
-        if not (done or self._absent):
+        if not (self._absent or any(terminations.values()) or any(truncations.values())):
             return False, False
+        done = {a for a in terminations if terminations[a] or truncations.get(a)}
         staying = set(self.env.agents) - done - self._gone
         last = done - self._absent
         # An env that strikes off its leavers may let them come back.

@@ -15,6 +15,10 @@ from lspi.wrappers.log import Recording, TransitionLog, keeper
 from lspi.wrappers.sightlines import Sightlines
 
 RewardFunction: TypeAlias = Callable[[dict[Any, float]], float]
+_CELLS = (
+    "observations", "action_masks", "actions", "rewards", "next_observations", "next_action_masks",
+    "terminated", "truncated", "episode_ids",
+)  # fmt: skip
 
 
 def _are_opposed(paid: Array, terminated: Array) -> bool:
@@ -47,9 +51,11 @@ class JointRecording(Recording):
         self._log = TransitionLog(space, view.action_space, describe(view.env) | view.facts)
         if hides_information(view.env):
             self._log.metadata["hidden_information"] = True
-        self._keep_observation: Any = np.array if space is None else keeper(space)
+        self._keep_observation: Callable[[Any], Any] = np.array if space is None else keeper(space)
         self._sightlines = Sightlines(view) if view.has_state else None
-        self._rows: list[dict[str, Any]] = []
+        self._cells: list[Any] = []
+        self._paid: list[float] = []
+        self._shares: list[Any] = []
         self._before: tuple[Any, Any] | None = None
         self._episode = -1
         self._stream_to(folder, chunk_rows)
@@ -73,21 +79,12 @@ class JointRecording(Recording):
         assert before is not None
         terminated, truncated = view.ending(terminations, truncations)
         after = self._look(observations, infos)
-        self._rows.append(
-            {
-                "observations": before[0],
-                "action_masks": before[1],
-                "actions": taken,
-                "rewards": float(self.reward_function(rewards)) if self.reward_function else 0.0,
-                "agent_rewards": [float(rewards.get(agent, 0)) for agent in view.agents],
-                "local_rewards": [infos.get(a, {}).get("local_reward") for a in view.agents],
-                "next_observations": after[0],
-                "next_action_masks": after[1],
-                "terminated": terminated,
-                "truncated": truncated,
-                "episode_ids": self._episode,
-            }
-        )
+        reward = float(self.reward_function(rewards)) if self.reward_function else 0.0
+        paid = [float(rewards.get(agent, 0)) for agent in view.agents]
+        # Flat lists, since a list or a dict kept for each step keeps the garbage collector busy.
+        self._shares += [infos.get(agent, {}).get("local_reward") for agent in view.agents]
+        self._paid += paid
+        self._cells += (*before, taken, reward, *after, terminated, truncated, self._episode)
         if not (terminated or truncated):
             self._before = after
         self._room -= 1
@@ -95,14 +92,19 @@ class JointRecording(Recording):
             self._spill()
 
     def _flush(self) -> Collection[int]:
-        if self._rows:
-            columns: dict[str, Any] = {k: [row[k] for row in self._rows] for k in self._rows[0]}
+        if self._cells:
+            columns: dict[str, Any] = {
+                name: self._cells[place :: len(_CELLS)] for place, name in enumerate(_CELLS)
+            }
             for name in ("action_masks", "next_action_masks"):
                 columns[name] = self._log.mask_rows(columns[name])
-            if any(None in shares for shares in columns["local_rewards"]):
-                del columns["local_rewards"]
-            self._log.add(**columns)
-            self._rows = []
+            shape = -1, len(self._view.agents)
+            self._log.add(
+                **columns,
+                agent_rewards=np.reshape(self._paid, shape),
+                local_rewards=None if None in self._shares else np.reshape(self._shares, shape),
+            )
+            self._cells, self._paid, self._shares = [], [], []
             if self._sightlines is not None:
                 self._log.metadata.pop("own_columns", None)
                 self._log.metadata |= self._sightlines.facts

@@ -70,7 +70,7 @@ class TransitionLog:
 
     def mask_rows(self, masks: Sequence[Any]) -> BoolArray | None:
         """Rows from masks of which some may be missing, which allows every action."""
-        if not self.mask_width or all(mask is None for mask in masks):
+        if not self.mask_width or set(map(type, masks)) <= {type(None)}:
             return None
         rows = np.ones((len(masks), self.mask_width), np.bool_)
         for row, mask in zip(rows, masks, strict=True):
