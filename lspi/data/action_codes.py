@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 
 from lspi._utils.arrays import Array, IntArray, integers
 from lspi.data.action_boxes import as_written
+from lspi.data.names import folded
 
 ActionNames: TypeAlias = list[list[Any] | None]
 """For each action column, its actions as written, or None where it stores them as they are."""
@@ -84,3 +85,16 @@ def coded_actions(
         ]
         actions = np.column_stack(places).reshape(actions.shape)
     return actions, space, names
+
+
+def is_text(names: Sequence[Any] | None) -> bool:
+    return any(isinstance(name, str) for name in names or ())
+
+
+def places_among(labels: Sequence[Any], among: Sequence[Any]) -> IntArray:
+    """Exactly or, failing that, by their text, whatever its case. -1 where there is none."""
+    exact = {label: place for place, label in enumerate(among)}
+    if not (is_text(labels) or is_text(among)):
+        return np.array([exact.get(label, -1) for label in labels])
+    loose = {folded(str(label)): place for label, place in exact.items()}
+    return np.array([exact.get(label, loose.get(folded(str(label)), -1)) for label in labels])

@@ -11,7 +11,8 @@ from typing import Self
 
 from lspi._utils.text import counted
 from lspi.data.dataset import Dataset
-from lspi.data.joining import chunk_paths, conformed, joined_schema, settings
+from lspi.data.folders import chunk_paths, joined_chunks
+from lspi.data.joining import conformed, joined_schema, settings
 from lspi.data.schema import Schema
 from lspi.storage import archive
 
@@ -87,4 +88,4 @@ class Chunks:
 
     def load(self) -> Dataset:
         """All of it in memory, with the episodes that span a recorder's chunks joined again."""
-        return Dataset._from_chunks(self.paths)
+        return Dataset.from_saved(joined_chunks(self.paths, list(map(Dataset.load, self.paths))))

@@ -17,8 +17,9 @@ from lspi.data.action_boxes import require_within, unbounded
 from lspi.data.columns import OPTIONAL, REQUIRED, checked_columns, in_order_of
 from lspi.data.encoding import Column, laid_out
 from lspi.data.exchange import d4rl, minari, sb3
-from lspi.data.joining import chunk_paths, episodes_across, joined_fields
-from lspi.data.mirror import Mirror
+from lspi.data.folders import chunk_paths, joined_chunks
+from lspi.data.joining import joined_fields
+from lspi.data.mirror import Mirror, with_images
 from lspi.data.reading import Reading
 from lspi.data.schema import (
     ACTION_KEYS,
@@ -235,18 +236,9 @@ class Dataset:
             The file or the folder.
         """
         if Path(path).is_dir():
-            return cls._from_chunks(chunk_paths(path))
+            paths = chunk_paths(path)
+            return cls.from_saved(joined_chunks(paths, list(map(cls.load, paths))))
         return archive.read(path, expected="Dataset")
-
-    @classmethod
-    def _from_chunks(cls, paths: Sequence[Path]) -> Self:
-        parts = [cls.load(path) for path in paths]
-        episodes = episodes_across(paths, parts)
-        whole = cls.from_saved(joined_fields(parts) | {"episode_ids": episodes})
-        whole.metadata.pop("streamed", None)
-        if unused := sum(part.metadata.get("unused_rows", 0) for part in parts):
-            whole.metadata["unused_rows"] = unused
-        return whole[np.argsort(episodes, kind="stable")]
 
     @classmethod
     def from_table(
@@ -352,22 +344,10 @@ class Dataset:
         encoding
             The encoding of a text file.
         """
-        # Only now, since Arrow is slow to load.
-        from lspi.data.exchange.from_table import Request, from_table
-        from lspi.data.tables.files import Dialect
+        arguments = dict(locals())
+        from lspi.data.exchange.from_table import from_table  # Only now: Arrow is slow to load.
 
-        named = {
-            "observations": observations, "actions": action, "rewards": reward, "done": done,
-            "next_observations": next_observations, "terminated": terminated,
-            "truncated": truncated, "episode_ids": episode, "step": step, "weights": weight,
-            "action_probabilities": action_probability,
-        }  # fmt: skip
-        request = Request(
-            named, done_means, action_names, kinds or {}, like, max_gap, skip_incomplete, gamma,
-            maximisers, action_space, agents,
-        )  # fmt: skip
-        dialect = Dialect(encoding, delimiter, header_row, decimal, time_format, sheet)
-        return cls.from_saved(from_table(source, request, dialect))
+        return cls.from_saved(from_table(source, arguments))
 
     def to_table(self, path: str | PathLike[str] | None = None) -> Any:
         """An Arrow table, whose `to_pandas()` is a frame.
@@ -642,17 +622,4 @@ class Dataset:
         mirror = mirror or self.metadata.get("mirror")
         if not isinstance(mirror, Mirror):
             raise ValueError("this dataset names no symmetry: pass lspi.Mirror(signs, actions)")
-        numbers = self.episode_numbers()
-        own = self.columns | {"episode_ids": numbers}
-        dropped = dict.fromkeys(["states", "action_probabilities"])
-        own = {name: values for name, values in own.items() if name not in dropped}
-        image = own | {
-            "observations": mirror.reflect(self.observations),
-            "next_observations": mirror.reflect(self.next_observations),
-            "actions": mirror._images(self.actions, self.action_space),
-            "episode_ids": numbers + numbers.max() + 1,
-        }
-        for name in own.keys() & {"action_masks", "next_action_masks"}:
-            image[name] = own[name][:, mirror.actions]
-        both = {name: np.concatenate([own[name], image[name]]) for name in own}
-        return self.from_saved(self.to_saved() | dropped | both)
+        return self.from_saved(self.to_saved() | with_images(self, mirror))

@@ -20,6 +20,7 @@ WAVE_DECIMALS = 9
 MOST_CATEGORIES = 200
 MOST_STATES = 10_000
 """The limit on categories where they are the whole observation, and so need no position each."""
+_LARGEST_SHARE = 0.999
 _BLOCK_ROWS = 4096
 _READ_ALIKE = "read one table with like= the other's schema"
 
@@ -54,7 +55,7 @@ class Column:
     """Whether a number or flag has a second position, which is 1 where the cell was missing."""
     categories: tuple[str, ...] = ()
     counts: tuple[int, ...] = ()
-    """The log's rows in each category. An unknown category is read as their shares."""
+    """The log's rows in each category."""
     indexed: bool = False
     """Whether a category is one whole number instead: its place, or for an unknown one the next."""
     cycles: tuple[str, ...] = ()
@@ -83,6 +84,11 @@ class Column:
         """Whether its one position simply holds the cell."""
         return self.kind in ("number", "flag") and not (self.ignored or self.marks_missing)
 
+    @property
+    def unknown_row(self) -> FloatArray:
+        """What an unknown category is read as: the known ones' shares, none of which is 1."""
+        return np.minimum(np.divide(self.counts, sum(self.counts)), _LARGEST_SHARE)
+
     @cached_property
     def _places(self) -> dict[str, int]:
         exact = {text: place for place, text in enumerate(self.categories)}
@@ -97,8 +103,7 @@ class Column:
             places = [known.get(text, known.get(_loosely(text), unknown)) for text in cells.texts]
             table = np.array(places)[:, None]
             if not self.indexed:
-                shares = np.divide(self.counts, sum(self.counts))
-                table = np.vstack([np.eye(unknown), shares])[places]
+                table = np.vstack([np.eye(unknown), self.unknown_row])[places]
             return lambda rows: table.take(cells.codes[rows], axis=0)
         if self.kind == "time":
             return lambda rows: self._waves(cells[rows])
@@ -171,9 +176,11 @@ def encoded(columns: Sequence[Column], cells: Sequence[Cells]) -> Array:
     return _assembled(columns, list(map(Column.encoder, columns, cells)), count)
 
 
-def _counterpart(column: Column, others: Sequence[Column]) -> Column | None:
-    alike = [other for other in others if column_key(other.name) == column_key(column.name)]
-    return min(alike, key=lambda other: other.name != column.name, default=None)
+def _counterparts(columns: Sequence[Column], others: Sequence[Column]) -> list[Column | None]:
+    """For each column, the other of the same name, or else the first whose name is alike."""
+    exact = {other.name: other for other in reversed(others)}
+    alike = {column_key(other.name): other for other in reversed(others)}
+    return [exact.get(column.name) or alike.get(column_key(column.name)) for column in columns]
 
 
 def _converter(column: Column, source: Column) -> Callable[[Array], Callable[[slice], Array]]:
@@ -197,7 +204,8 @@ def _converter(column: Column, source: Column) -> Callable[[Array], Callable[[sl
 
 def translator(columns: Sequence[Column], sources: Sequence[Column]) -> Callable[[Array], Array]:
     """The function from flat rows in the encoding `sources` to rows in that of `columns`."""
-    found = [_counterpart(c, sources) or (c if c.ignored else None) for c in columns]
+    pairs = zip(columns, _counterparts(columns, sources), strict=True)
+    found = [source or (column if column.ignored else None) for column, source in pairs]
     if missing := [c.name for c, source in zip(columns, found, strict=True) if source is None]:
         raise ValueError(
             f"the columns {missing} are needed, but the data observes {[c.name for c in sources]}"
@@ -212,8 +220,10 @@ def merged_columns(tables: Sequence[Sequence[Column]]) -> list[Column]:
     if other := next((each for each in names if each != names[0]), None):
         raise ValueError(f"the datasets differ in observation_columns: {names[0]} and {other}")
     merged = []
-    for column in tables[0]:
-        alike = list(filter(None, (_counterpart(column, table) for table in tables)))
+    for column, *found in zip(
+        tables[0], *(_counterparts(tables[0], t) for t in tables), strict=True
+    ):
+        alike = list(filter(None, found))
         counts: dict[str, int] = {}
         for each in alike:
             for category, count in zip(each.categories, each.counts, strict=True):

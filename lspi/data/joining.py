@@ -1,13 +1,11 @@
 """What the concatenation of several datasets holds."""
 
 from collections.abc import Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lspi._utils.arrays import Array, IntArray
+from lspi._utils.arrays import Array
 from lspi.data.action_boxes import Levels, enclosing
 from lspi.data.action_codes import action_layout, with_gaps_filled
 from lspi.data.encoding import merged_columns
@@ -15,35 +13,8 @@ from lspi.data.names import folded
 from lspi.data.schema import ACTION_KEYS, AGENT_KEYS, COLUMN_KEYS, Schema, agent_names, described
 from lspi.data.spaces import is_discrete
 from lspi.data.transitions import Fields, Transitions
-from lspi.storage import archive
 
 _MASKS = ("action_masks", "next_action_masks")
-
-
-def chunk_paths(folder: str | PathLike[str]) -> list[Path]:
-    """Hidden files are other programs', such as the `._x.lspi` that macOS leaves."""
-    found = Path(folder).absolute().glob("[!.]*.lspi")
-    paths = [path for path in sorted(found) if path.is_file() and not _holds_an_agent(path)]
-    if not paths:
-        raise ValueError(f"the dataset is empty: {folder} holds no .lspi files")
-    return paths
-
-
-def _holds_an_agent(path: Path) -> bool:
-    return archive.kind_of(path) not in ("Dataset", None)  # A damaged chunk must not be skipped.
-
-
-def episodes_across(paths: Sequence[Path], parts: Sequence[Transitions]) -> IntArray:
-    """Each row's episode. Only within one recorder's run does an episode span several chunks."""
-    names = [path.name.rpartition("-")[0] or path.name for path in paths]
-    runs, keys = np.unique(names, return_inverse=True)[1], []
-    for number, (run, part) in enumerate(zip(runs, parts, strict=True)):
-        if part.episode_ids is not None and part.metadata.get("streamed"):
-            key = np.broadcast_arrays(run, 0, part.episode_ids)
-        else:
-            key = np.broadcast_arrays(run, number, part.episode_numbers())
-        keys.append(np.column_stack(key))
-    return np.unique(np.vstack(keys), axis=0, return_inverse=True)[1].ravel()
 
 
 def joined_fields(parts: Sequence[Transitions]) -> Fields:

@@ -8,6 +8,7 @@ from gymnasium import Space, spaces
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, integers, numbers
+from lspi.data.transitions import Fields, Transitions
 from lspi.storage.registry import saved_type
 
 
@@ -86,3 +87,19 @@ class Mirror:
                     f"but an observation has shape {observations.shape[1:]}"
                 )
         return self.offsets + self.signs * observations
+
+
+def with_images(data: Transitions, mirror: Mirror) -> Fields:
+    """The columns of the data and then its mirror image. None for those that have no image."""
+    dropped = dict.fromkeys(["states", "action_probabilities"])
+    own = {name: values for name, values in data.columns.items() if name not in dropped}
+    own["episode_ids"] = episodes = data.episode_numbers()
+    image = own | {
+        "observations": mirror.reflect(data.observations),
+        "next_observations": mirror.reflect(data.next_observations),
+        "actions": mirror._images(data.actions, data.action_space),
+        "episode_ids": episodes + episodes.max() + 1,
+    }
+    for name in own.keys() & {"action_masks", "next_action_masks"}:
+        image[name] = own[name][:, mirror.actions]
+    return dropped | {name: np.concatenate([own[name], image[name]]) for name in own}

@@ -77,13 +77,12 @@ def varies_between(outcomes: Sequence[Array], groups: IntArray, given: IntArray)
     cells = crossed(given, groups)
     counts, sizes = np.bincount(given), np.bincount(cells)
     freedom = len(sizes) - len(counts)
+    threshold = freedom + 5 * (2 * freedom) ** 0.5 + 5
     for outcome in outcomes:
         surprise = outcome - (np.bincount(given, outcome) / counts)[given]
         spread = np.sqrt(np.bincount(given, surprise**2) / counts)
         surprise /= np.maximum(spread, 1e-9 * np.abs(outcome).max() + 1e-300)[given]
-        if (np.bincount(cells, surprise) ** 2 / sizes).sum() > freedom + 5 * (
-            2 * freedom
-        ) ** 0.5 + 5:
+        if (np.bincount(cells, surprise) ** 2 / sizes).sum() > threshold:
             return True
     return False
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +14,10 @@ from lspi._utils.arrays import Array, BoolArray, IntArray, flags, refuse_rows
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.text import counted, printable, some
 from lspi.data.action_boxes import ACTION_KINDS, FEW_ACTIONS, MOST_ACTION_COLUMNS, Levels
-from lspi.data.action_codes import ActionNames
-from lspi.data.encoding import MOST_STATES, Column, laid_out, translator
-from lspi.data.names import column_key, folded, plain
+from lspi.data.action_codes import ActionNames, is_text, places_among
+from lspi.data.encoding import Column, laid_out, translator
+from lspi.data.named_inputs import as_table, read_table
+from lspi.data.names import column_key, plain
 from lspi.data.roles import Roles
 from lspi.data.spaces import (
     all_can_act,
@@ -29,13 +29,13 @@ from lspi.data.spaces import (
     members,
     observation_batch,
 )
-from lspi.data.tables.suffixes import is_table_file
 from lspi.storage.registry import saved_type
 
 AGENT_KEYS = ("agents", "maximisers", "turns")
 COLUMN_KEYS = ("observation_columns", "observation_encoding")
 ACTION_KEYS = ("action_names", "action_levels", "action_columns", "action_kind")
 """The keys of `metadata` without which the arrays would mean something else."""
+TABLE_KEY = "table_arguments"
 _MOST_NAMED = 6
 
 
@@ -63,10 +63,6 @@ def stated_action_names(metadata: Mapping[str, Any]) -> ActionNames | None:
 def agent_names(columns: Sequence[str]) -> list[str]:
     """Of the agents whose actions a table's columns hold."""
     return [re.sub(r"^actions?_", "", plain(name)) for name in columns]
-
-
-def _is_text(names: Sequence[Any] | None) -> bool:
-    return any(isinstance(name, str) for name in names or ())
 
 
 @saved_type
@@ -129,6 +125,11 @@ class Schema:
         """A lone category is a state's label. The last label stands for any unknown one."""
         return spaces.Discrete(len(columns[0].categories) + 1) if columns[0].indexed else None
 
+    @property
+    def table_arguments(self) -> dict[str, Any]:
+        """What `Dataset.from_table` was told about the columns, if the data came from a table."""
+        return self.metadata.get(TABLE_KEY, {})
+
     @cached_property
     def is_continuous(self) -> bool:
         """Whether the actions lie in a `Box`."""
@@ -171,7 +172,7 @@ class Schema:
             return "continuous" if self.is_continuous else "ordered"
         if self.stated_action_kind or not (is_discrete(self.action_space) and self.is_one_agent):
             return self.stated_action_kind or "unordered"
-        are_numbers = not any(map(_is_text, self.action_names or ()))
+        are_numbers = not any(map(is_text, self.action_names or ()))
         is_long = self.action_counts.max() > FEW_ACTIONS
         return "ordered" if are_numbers and is_long else "unordered"
 
@@ -274,8 +275,10 @@ class Schema:
             return np.array([values]), True
         assert shape is not None
         is_array = type(values) is np.ndarray and values.dtype.kind in "biuf"
-        if not (is_array and self._is_plain) and (read := self._from_cells(values)) is not None:
-            return read[0].reshape(-1, *shape), read[1]
+        if not (is_array and self._is_plain):
+            table = as_table(values, self.columns, space, self._is_plain)
+            if table is not None:
+                return read_table(table, self.columns, shape)
         batch, single = observation_batch(values, shape, space)
         if self._ignored:
             batch = np.where(np.isin(np.arange(batch[:1].size), self._ignored), 0, batch)
@@ -292,50 +295,6 @@ class Schema:
     @cached_property
     def _ignored(self) -> list[int]:
         return [column.start for column in self.columns or () if column.ignored]
-
-    def _from_cells(self, values: Any) -> tuple[Array, bool] | None:
-        """None unless `values` is a table, or a table's row."""
-        columns, space = self.columns, self.observation_space
-        is_file = isinstance(values, str | PathLike) and is_table_file(values)
-        if not is_file and (is_structured(space) or (values := self._by_name(values)) is None):
-            return None
-        from lspi.data.tables import observed  # Only now, since Arrow is slow to load.
-
-        row = columns and isinstance(values, Mapping) and observed.as_batch_of_one(values, columns)
-        rows = observed.read_observations(row or values, columns)
-        if rows.shape[1] != (width := math.prod(self.observation_shape or ())):
-            raise ValueError(f"the table has {rows.shape[1]} observed columns, not {width}")
-        return rows, bool(row)
-
-    def _by_name(self, values: Any) -> Any:
-        """`values` as something whose cells have names. None if it is an encoded array."""
-        if (columns := self.columns) is None:
-            names = list(getattr(values, "column_names", getattr(values, "columns", ())))
-            return values if any(plain(name).startswith("obs_") for name in names) else None
-        is_records = type(values) is list and bool(values) and isinstance(values[0], Mapping)
-        has_fields = type(values) is np.ndarray and values.dtype.names
-        if is_records or has_fields or isinstance(values, Mapping) or hasattr(values, "columns"):
-            return values
-        if hasattr(values, "iloc") and _is_text(list(values.index[:1])):
-            return values.to_dict()  # A row of a pandas frame.
-        return None if self._is_plain else self._in_order(values, columns)
-
-    def _in_order(self, values: Any, columns: list[Column]) -> dict[str, Any] | None:
-        cells, count = np.asarray(values), len(columns)
-        if cells.dtype.kind in "biuf":
-            if columns[0].indexed:  # Small whole numbers are places, and others are ids.
-                is_encoded = (
-                    cells.dtype.kind not in "iu" or abs(cells).max(initial=0) <= MOST_STATES
-                )
-            else:
-                is_encoded = cells.shape[-1:] == (columns[-1].positions.stop,)
-            if is_encoded or (count > 1 and cells.shape[-1:] != (count,)):
-                return None
-        cells = np.asarray(values, object)
-        cells = cells[..., None] if count == 1 and cells.ndim < 2 else cells
-        if cells.ndim not in (1, 2) or cells.shape[-1] != count:
-            raise ValueError(f"an observation has the columns {[c.name for c in columns]}")
-        return dict(zip([column.name for column in columns], cells.T.tolist(), strict=True))
 
     @cached_property
     def _mask_shape(self) -> tuple[int]:
@@ -386,13 +345,13 @@ class Schema:
         named = np.empty(rows.shape, object)
         for place, column in enumerate(columns):
             named[:, place] = self.named(rows[:, place], [column])
-        is_text = any(_is_text(names[column]) for column in columns)
+        is_text = any(is_text(names[column]) for column in columns)
         return (named if is_text else np.array(named.tolist())).reshape(np.shape(actions))
 
     @cached_property
     def _name_tables(self) -> list[Array]:
         names = self.action_names or ()
-        return [np.array(own or (), object if _is_text(own) else None) for own in names]
+        return [np.array(own or (), object if is_text(own) else None) for own in names]
 
     def coded(self, actions: Array) -> Array:
         """The inverse of `named`, for the answers of a user's policy.
@@ -400,14 +359,12 @@ class Schema:
         Where the names are text, a number is taken for an action's place among them.
         """
         names = self.action_names
-        if not names or (
-            actions.dtype.kind not in "OU" and all(map(_is_text, filter(None, names)))
-        ):
+        if not names or (actions.dtype.kind not in "OU" and all(map(is_text, filter(None, names)))):
             return actions
         columns = actions.reshape(len(actions), -1).T.tolist()
         for own, first, column in zip(self.action_labels, self.first_actions, columns, strict=True):
-            chosen = [each for each in set(column) if isinstance(each, str) or not _is_text(own)]
-            codes = dict(zip(chosen, _places(chosen, own) + first, strict=True))
+            chosen = [each for each in set(column) if isinstance(each, str) or not is_text(own)]
+            codes = dict(zip(chosen, places_among(chosen, own) + first, strict=True))
             for action in chosen:
                 if codes[action] < first:
                     raise ValueError(
@@ -454,14 +411,5 @@ class Schema:
         """
         both = self.action_labels[column], other.action_labels[column]
         by_place = any(isinstance(labels, range) for labels in both)
-        own, theirs = (range(len(each)) if by_place and _is_text(each) else each for each in both)
-        return _places(own, theirs)
-
-
-def _places(labels: Sequence[Any], among: Sequence[Any]) -> IntArray:
-    """Exactly or, failing that, by their text, whatever its case. -1 where there is none."""
-    exact = {label: place for place, label in enumerate(among)}
-    if not (_is_text(labels) or _is_text(among)):
-        return np.array([exact.get(label, -1) for label in labels])
-    loose = {folded(str(label)): place for label, place in exact.items()}
-    return np.array([exact.get(label, loose.get(folded(str(label)), -1)) for label in labels])
+        own, theirs = (range(len(each)) if by_place and is_text(each) else each for each in both)
+        return places_among(own, theirs)

@@ -48,9 +48,8 @@ def from_sb3(model: Any, done_means: str | None, space: Any) -> Fields:
         raise ValueError(
             "optimize_memory_usage overwrites each episode's last observation: turn it off"
         )
-    slots = (
-        np.arange(buffer.size()) + buffer.pos * buffer.full
-    ) % buffer.buffer_size  # Oldest first.
+    oldest = buffer.pos * buffer.full
+    slots = (oldest + np.arange(buffer.size())) % buffer.buffer_size
     if not len(slots):
         raise ValueError("the replay buffer is empty")
 

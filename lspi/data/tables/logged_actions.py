@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from itertools import zip_longest
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from lspi.data.tables.spellings import UNIT_SIGNS
 
 MOST_ACTIONS = 1000
 _MOST_CODES = 100
+_MOST_MISSPELLINGS = 2
 _NO_ACTION = {folded(text) for text in MISSING} - {"none"}  # To do nothing is often called none.
 _CODE = re.compile(rf"0\d+|\d{{16,}}|.*[{UNIT_SIGNS}].*")
 """Texts that would not come back from a number as they were written."""
@@ -41,9 +43,16 @@ def _amounts(values: Array, is_continuous: bool) -> Taken:
 
 
 def read_actions(
-    sheet: Sheet, name: str, known: Sequence[Any] | None, stated: str | None = None
+    sheet: Sheet,
+    name: str,
+    known: Sequence[Any] | None,
+    stated: str | None = None,
+    is_listed: bool = False,
 ) -> Taken:
-    """`stated` is the column's kind, if the user gave one."""
+    """`stated` is the column's kind, if the user gave one.
+
+    `known` has the actions of another table or, if `is_listed`, those that the user listed.
+    """
     if stated == "continuous":
         return _amounts(sheet.numbers(name), True)
     count, kind = sheet.count_distinct(name), sheet.kind(name)
@@ -60,7 +69,7 @@ def read_actions(
     if stated == "ordered" and known is None:
         raise ValueError(f"column {name!r} is not numbers: give its order with action_names=")
     _check_count(name, count if known is None else 0)
-    return _named(sheet, name, known)
+    return _named(sheet, name, known, is_listed)
 
 
 def _are_codes(texts: Sequence[str]) -> bool:
@@ -109,18 +118,18 @@ def _numbered(
     return Taken(labels, places, slips)
 
 
-def _named(sheet: Sheet, name: str, known: Sequence[Any] | None) -> Taken:
+def _named(sheet: Sheet, name: str, known: Sequence[Any] | None, is_listed: bool) -> Taken:
     texts, codes = sheet.labels(name)
     counts = dict(zip(texts, np.bincount(codes).tolist(), strict=True))
-    slips: list[str] = []
+    totals: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for text in sorted(texts, key=lambda text: -counts[text]):  # The commonest spelling wins.
+        totals[folded(text)] += counts[text]
+        spellings.setdefault(folded(text), text)
+    slips = set() if is_listed or len(totals) > MOST_ACTIONS else _slips(totals)
     if known is None:
-        totals: Counter[str] = Counter()
-        spellings: dict[str, str] = {}
-        for text in sorted(texts, key=lambda text: -counts[text]):  # The commonest spelling wins.
-            totals[folded(text)] += counts[text]
-            spellings.setdefault(folded(text), text)
-        slips = _slips(totals)
-        known = [spellings[key] for key in sorted(spellings.keys() - _NO_ACTION - set(slips))]
+        known = [spellings[key] for key in sorted(spellings.keys() - _NO_ACTION - slips)]
+    slips -= {folded(str(each)) for each in known}
     exact = {str(each): place for place, each in enumerate(known)}
     loose = {folded(text): place for text, place in exact.items()}
     places = np.array([exact.get(text, loose.get(folded(text), -1)) for text in texts])
@@ -134,17 +143,28 @@ def _rare(rows: int) -> int:
     return max(2, rows // 1000) if rows >= 50 else 0
 
 
-def _slips(counts: Counter[str]) -> list[str]:
+def _is_misspelling(text: str, other: str) -> bool:
+    """Whether they differ by about a letter, in one word. "plan b" and "unload" are no slips."""
+    words = [re.findall(r"[^\W\d_]+|[^\s_]", each) for each in (text, other)]
+    if "".join(words[0]) == "".join(words[1]):
+        return True
+    differing = [pair for pair in zip_longest(*words, fillvalue="") if pair[0] != pair[1]]
+    if len(differing) > 1:
+        return False
+    ((own, theirs),) = differing
+    return abs(len(own) - len(theirs)) <= 1 and SequenceMatcher(None, own, theirs).ratio() >= 0.75
+
+
+def _slips(counts: Counter[str]) -> set[str]:
     """Rare texts that say "unknown", or that are nearly a far commoner action."""
     rare = _rare(counts.total())
 
     def is_slip(text: str) -> bool:
-        alike = [
-            other
-            for other, count in counts.items()
-            if count >= 20 * counts[text] and re.findall(r"\d+", other) == re.findall(r"\d+", text)
-        ]
-        bare = text.strip(".,;:!?'\" ")
-        return text in _NO_ACTION or bare in alike or bool(get_close_matches(text, alike, 1, 0.75))
+        common = [other for other, count in counts.items() if count >= 20 * counts[text]]
+        if text in _NO_ACTION or text.strip(".,;:!?'\" ") in common:
+            return True
+        # A spelling that recurs is more likely a word of its own, as "fold" is beside "hold".
+        is_isolated = counts[text] <= _MOST_MISSPELLINGS
+        return is_isolated and any(_is_misspelling(text, other) for other in common)
 
-    return [text for text, count in counts.items() if text and count <= rare and is_slip(text)]
+    return {text for text, count in counts.items() if text and count <= rare and is_slip(text)}

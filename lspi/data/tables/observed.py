@@ -17,7 +17,7 @@ from lspi.data.encoding import (
     check_categories,
     encoded,
 )
-from lspi.data.names import column_key
+from lspi.data.names import column_key, grouped
 from lspi.data.tables.files import Dialect, Wanted
 from lspi.data.tables.headings import usual_columns
 from lspi.data.tables.sheets import Sheet, find
@@ -177,7 +177,8 @@ def column_named(name: str, present: Sequence[str]) -> str | None:
     if found := find(name, present):
         return found
     key = column_key(name)
-    return None if key.isdecimal() else next((n for n in present if column_key(n) == key), None)
+    alike = grouped(tuple(present), column_key).get(key)
+    return alike[0] if alike and not key.isdecimal() else None
 
 
 def holders(columns: Sequence[Column], present: Sequence[str]) -> list[str | None]:

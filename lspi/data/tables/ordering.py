@@ -8,6 +8,7 @@ import numpy as np
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi._utils.checks import check_number
+from lspi.data.encoding import CYCLES
 from lspi.data.tables.headings import looks_like_id, looks_like_time
 from lspi.data.tables.sheets import Sheet
 
@@ -45,6 +46,21 @@ def _longest_step(intervals: Array, is_count: bool) -> float:
     usual = np.quantile(intervals, 0.5, method="lower")
     is_regular = np.mean(np.abs(intervals - usual) <= usual / 10) >= 0.5
     return usual * (1.5 if is_regular else 10)
+
+
+def _on_open_days(times: Array, intervals: Array) -> Array:
+    """The seconds after each time, without the weekdays on which a log never has a row.
+
+    Those are its calendar, if its steps are at most daily and it skips them in three weeks or more.
+    """
+    days = times.astype("datetime64[D]")
+    weekdays = (days.view(np.int64) + 3) % 7  # 1970 began on a Thursday.
+    if (is_open := np.bincount(weekdays, minlength=7) > 0).all():
+        return intervals
+    closed = np.busday_count(days, np.roll(days, -1), weekmask=~is_open)
+    weeks = np.unique((days.view(np.int64)[closed > 0] + 3) // 7)
+    is_daily = np.median(abs(intervals)) < 1.5 * CYCLES["day"]
+    return intervals - CYCLES["day"] * closed if is_daily and len(weeks) >= 3 else intervals
 
 
 def _followed(numbers: IntArray) -> BoolArray:
@@ -88,6 +104,7 @@ def ordered(
     if isinstance(max_gap, timedelta):
         max_gap = max_gap.total_seconds()
     if max_gap is None:
+        intervals = _on_open_days(steps[rows], intervals) if is_time else intervals
         within = intervals[joined & ~ended[rows]]
         is_count = not is_time and not (within % 1).any()
         max_gap = _longest_step(within, is_count) if len(within) else np.inf
@@ -103,10 +120,8 @@ def check_episodes(sheet: Sheet, spare: Sequence[str], rows: IntArray, after: In
             continue
         texts, codes = sheet.labels(name)
         crosses = codes[rows] != codes[after]
-        if (
-            name in sheet.unnamed_index and sheet.kind(name) == "number"
-        ):  # It may count each one's steps.
-            index = sheet.numbers(name)
+        if name in sheet.unnamed_index and sheet.kind(name) == "number":
+            index = sheet.numbers(name)  # It may count each episode's steps.
             crosses &= index[after] != index[rows] + 1
         if crosses.any() and len(texts) <= 0.75 * len(codes):
             first, second = (sheet.lines[each[crosses.argmax()]] for each in (rows, after))

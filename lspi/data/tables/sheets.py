@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lspi._utils.arrays import Array, BoolArray, IntArray
 from lspi.data.encoding import Labels
-from lspi.data.names import plain
+from lspi.data.names import grouped, plain
 from lspi.data.tables import spellings
 from lspi.data.tables.files import FORMULA, MISSING, Dialect, Wanted, read_source
 from lspi.data.tables.nested import parts_of
@@ -300,7 +300,7 @@ def find(name: Any, present: Sequence[str]) -> str | None:
     if str(name) in present:
         return str(name)
     key = plain(name)
-    alike = [each for each in present if plain(each) == key]
+    alike = grouped(tuple(present), plain).get(key, [])
     if len(alike) > 1:
         raise ValueError(f"two columns are named {key!r}: {alike}")
     return alike[0] if alike else None
