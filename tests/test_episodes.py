@@ -135,3 +135,13 @@ def test_the_compiled_random_walk_is_the_one_in_lock_step(env_id, amount, monkey
     assert compiled.columns.keys() == stepped.columns.keys()
     for name, values in stepped.columns.items():
         np.testing.assert_array_equal(compiled.columns[name], values, err_msg=name, strict=True)
+
+
+def test_a_tournament_names_the_seats_of_either_side():
+    players = {"still": lambda seen: 4, "random": None}
+    for side, first in (("max", "maximiser"), ("min", "minimiser")):
+        table = lspi.tournament(
+            players, "LSPI/Soccer-v0", episodes=2, seed=0, side=side, max_episode_steps=3
+        )
+        assert repr(table).startswith(first)
+        assert [match[first] for match in table.to_json()] == ["still"] * 2 + ["random"] * 2

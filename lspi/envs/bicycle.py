@@ -234,7 +234,8 @@ class Bicycle(Domain):
         )
         reach = np.array([MAX_STEER, 200, math.pi / 2, 20, 200, math.pi])
         self.observation_space = spaces.Box(-reach, reach, dtype=np.float64)
-        self.action_space = spaces.Discrete(check_choice("actions", actions, [5, 9]))
+        actions = int(check_choice("actions", actions, [5, 9]))
+        self.action_space = spaces.Discrete(actions)
         self.mirror = Mirror(signs=[-1] * 6, actions=[2, 1, 0, 4, 3, 8, 7, 6, 5][:actions])
 
     def start(self, count: int, rng: np.random.Generator) -> FloatArray:

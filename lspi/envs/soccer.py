@@ -33,10 +33,8 @@ def _advance(
         if (row == state[other]) & (column == state[other + 1]):
             state[BALL] = 1 - mover  # Whoever runs into the other is without the ball.
         else:
-            state[own], state[own + 1] = (
-                min(max(row, 0), rows - 1),
-                min(max(column, 0), columns - 1),
-            )
+            state[own] = min(max(row, 0), rows - 1)
+            state[own + 1] = min(max(column, 0), columns - 1)
     return reward, reward != 0, False
 
 
@@ -59,10 +57,8 @@ class Soccer(Domain):
     maximisers = ("player_0",)
 
     def __init__(self, rows: int = 4, columns: int = 4, gamma: float | None = None) -> None:
-        self.rows, self.columns = rows, columns = (
-            check_int("rows", rows),
-            check_int("columns", columns, 2),
-        )
+        self.rows = rows = check_int("rows", rows)
+        self.columns = columns = check_int("columns", columns, 2)
         usual = 0.9 if rows * columns <= 16 else 0.8
         self.gamma = usual if gamma is None else check_number("gamma", gamma, 0, 1)
         self.parameters = np.array([rows, columns])

@@ -108,12 +108,8 @@ class SysAdmin(Domain):
             name = topology.lower().replace(" ", "_").replace("-", "_")
             topology = TOPOLOGIES[check_choice("topology", name, TOPOLOGIES)](n)
         else:
-            n = check_int(
-                "n_machines",
-                np.max(topology) + 1 if n_machines is None else n_machines,
-                1,
-                MOST_MACHINES,
-            )
+            n = np.max(topology) + 1 if n_machines is None else n_machines
+            n = check_int("n_machines", n, 1, MOST_MACHINES)
         edges = integers("topology", topology)
         if edges.size and edges.shape[1:] != (2,):
             raise ValueError(f"topology must be (parent, child) pairs, not shape {edges.shape}")

@@ -29,7 +29,7 @@ class DomainVectorEnv(VectorEnv[Any, Any, Any]):
         **options: Any,
     ) -> None:
         self.simulator = simulator = self.rules(**options)
-        self.num_envs = check_int("num_envs", num_envs, 1, MOST_ROWS)
+        self.num_envs = num_envs = check_int("num_envs", num_envs, 1, MOST_ROWS)
         unlimited = max_episode_steps in (None, -1)
         self.max_episode_steps = (
             None if unlimited else check_int("max_episode_steps", max_episode_steps)

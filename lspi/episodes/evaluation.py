@@ -114,13 +114,8 @@ def evaluate(
         In a game, the side that the agent plays: "max" or "min". The returns are that side's.
     """
     episodes = check_int("episodes", episodes, 1, MOST_ROWS)
-    with (
-        open_match(agent, env, max_episode_steps, opponent, side, False, maximisers) as (
-            source,
-            policy,
-        ),
-        progress_bar(progress, "evaluate", "steps") as advance,
-    ):
+    match = open_match(agent, env, max_episode_steps, opponent, side, maximisers=maximisers)
+    with match as (source, policy), progress_bar(progress, "evaluate", "steps") as advance:
         known = (getattr(agent, "gamma_", None), source.metadata.get("gamma"))
         # Both sides of a match are scored alike, whatever each was fitted with.
         candidates = (gamma, *(known if opponent is None else known[::-1]), 1.0)

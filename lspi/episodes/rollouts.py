@@ -1,7 +1,8 @@
 """Action values by simulation (thesis §8.2), and the policy that acts on them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -21,6 +22,7 @@ from lspi.policies.base import Policy, Predictor
 
 MAX_ACTIONS = 4096
 _BATCH_ROWS = 65_536
+ValueFunction: TypeAlias = Callable[[Array], FloatArray]
 
 
 def simulator_for(env: Any) -> tuple[Simulator, Any]:
@@ -69,7 +71,7 @@ class Rollouts:
     """Simulator steps taken so far."""
 
     def __post_init__(self) -> None:
-        check_int("horizon", self.horizon)
+        self.horizon = check_int("horizon", self.horizon)
         self.gamma = 1.0 if self.average_reward else check_number("gamma", self.gamma, 0, 1)
         self.sizes = choices(self.simulator.action_space)[1]
         if np.log(self.sizes).sum() > np.log(MAX_ACTIONS):
@@ -91,7 +93,7 @@ class Rollouts:
         repeats: int,
         rng: Generator,
         wanted: BoolArray | None = None,
-        closing_value: Any = None,
+        closing_value: ValueFunction | None = None,
     ) -> FloatArray:
         """(states, actions, repeats); NaN where not `wanted`, which by default is where illegal.
 
@@ -113,7 +115,11 @@ class Rollouts:
         return returns / self.horizon if self.average_reward else returns
 
     def values(
-        self, states: Array, policy: Policy, rng: Generator, closing_value: Any = None
+        self,
+        states: Array,
+        policy: Policy,
+        rng: Generator,
+        closing_value: ValueFunction | None = None,
     ) -> FloatArray:
         """One return from each state, with the policy taking the first action too."""
         parts = [
@@ -129,7 +135,7 @@ class Rollouts:
 
     def _run(
         self, states: Array, actions: Array | None, groups: IntArray, policy: Policy,
-        rng: Generator, closing_value: Any,
+        rng: Generator, closing_value: ValueFunction | None,
     ) -> FloatArray:  # fmt: skip
         simulator = self.simulator
         common: Any = _CommonDraws(rng, groups)
@@ -208,10 +214,8 @@ class RolloutPolicy(Predictor):
         self._policy = as_policy(
             policy, Schema(None, simulator.observation_space, self.action_space)
         )
-        self._repeats, self._rng = (
-            check_int("rollouts", rollouts, 1, MOST_ROWS),
-            np.random.default_rng(seed),
-        )
+        self._repeats = check_int("rollouts", rollouts, 1, MOST_ROWS)
+        self._rng = np.random.default_rng(seed)
 
     def q_values(self, states: ArrayLike, rng: Generator | None = None) -> FloatArray:
         """(states, actions): mean returns, NaN where illegal.
@@ -224,9 +228,8 @@ class RolloutPolicy(Predictor):
             A generator to use in place of its own.
         """
         batch = self.rollouts.simulator.as_states(states)
-        return self.rollouts.returns(batch, self._policy, self._repeats, rng or self._rng).mean(
-            axis=2
-        )
+        returns = self.rollouts.returns(batch, self._policy, self._repeats, rng or self._rng)
+        return returns.mean(axis=2)
 
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator | None) -> Array:
         values = self.q_values(observations, rng)

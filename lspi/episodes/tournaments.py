@@ -17,9 +17,17 @@ from lspi.policies.adapters import PolicyLike
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tournament:
-    """`results[maximiser, minimiser]` is that match, as the maximiser saw it."""
+    """`results[maximiser, minimiser]` is that match, as the maximiser saw it.
+
+    If `side` is "min", the two change places.
+    """
 
     results: dict[tuple[str, str], Evaluation]
+    side: str = "max"
+
+    @property
+    def _seats(self) -> tuple[str, str]:
+        return ("maximiser", "minimiser") if self.side == "max" else ("minimiser", "maximiser")
 
     def __getitem__(self, pairing: tuple[str, str]) -> Evaluation:
         return self.results[pairing]
@@ -35,13 +43,13 @@ class Tournament:
             rows.append(
                 [*pairing, *(format(found[n], ".1%" if "rate" in n else ".4g") for n in names)]
             )
-        headers = ["maximiser", "minimiser", *(name.replace("_", " ") for name in names)]
+        headers = [*self._seats, *(name.replace("_", " ") for name in names)]
         return tabulate(rows, headers, disable_numparse=True)
 
     def to_json(self) -> list[dict[str, Any]]:
         return [
-            {"maximiser": maximiser, "minimiser": minimiser, **result.to_json()}
-            for (maximiser, minimiser), result in self.results.items()
+            dict(zip(self._seats, pairing, strict=True)) | result.to_json()
+            for pairing, result in self.results.items()
         ]
 
 
@@ -80,4 +88,5 @@ def tournament(
         evaluate, env=env, episodes=episodes, seed=seed, options=options, gamma=gamma,
         max_episode_steps=max_episode_steps, side=side, maximisers=maximisers, progress=progress,
     )  # fmt: skip
-    return Tournament({(a, b): match(named[a], opponent=named[b]) for a in named for b in named})
+    results = {(a, b): match(named[a], opponent=named[b]) for a in named for b in named}
+    return Tournament(results, side)

@@ -66,6 +66,7 @@ class VectorRecorder(Recording, VectorWrapper):
 
     In SAME_STEP mode each env must return a new observation array from `reset`, as Gymnasium
     requires. Otherwise the vector env overwrites the final observation before anything can see it.
+    That is refused in a `SyncVectorEnv`, and cannot be told in an `AsyncVectorEnv`.
 
     Parameters
     ----------
@@ -94,6 +95,8 @@ class VectorRecorder(Recording, VectorWrapper):
         self._resetting = np.zeros(env.num_envs, np.bool_)
         self._before: dict[str, Array | None] | None = None
         self._copies_have_states = False
+        self._in_doubt: list[tuple[Any, Any]] = []
+        """Final observations that equalled the next episode's first, each with a copy."""
         self._stream_to(folder, chunk_rows)
 
     def _states(self) -> Array | None:
@@ -139,10 +142,10 @@ class VectorRecorder(Recording, VectorWrapper):
         ended = np.logical_or(terminated, truncated)
         now = self._look(observations, info)
         reached, next_masks = now["observations"], now["action_masks"]
+        self._refuse_reused_arrays()
         if self._mode is AutoresetMode.SAME_STEP and ended.any():
             reached = np.array(reached)
-            keep = keeper(self.single_observation_space)
-            reached[ended] = [keep(final) for final in info["final_obs"][ended]]
+            reached[ended] = self._final_rows(info["final_obs"][ended], reached[ended])
             next_masks = self._merged(ended, batch_masks(info.get("final_info", {})), next_masks)
         columns = self._before | {
             "actions": taken,
@@ -162,6 +165,22 @@ class VectorRecorder(Recording, VectorWrapper):
             self._resetting = ended
         self._spill()
         return result
+
+    def _final_rows(self, finals: Array, firsts: Array) -> list[Any]:
+        rows = list(map(keeper(self.single_observation_space), finals))
+        each = zip(finals, rows, firsts, strict=True)
+        self._in_doubt = [(final, row) for final, row, first in each if np.array_equal(row, first)]
+        return rows
+
+    def _refuse_reused_arrays(self) -> None:
+        """If the next step has changed such a final observation, the reset had done so too."""
+        doubts, self._in_doubt = self._in_doubt, []
+        for final, row in doubts:
+            if not np.array_equal(keeper(self.single_observation_space)(final), row):
+                raise ValueError(
+                    "the env's reset overwrites the array of its last observation, so in SAME_STEP "
+                    "mode that observation is lost: return a copy, or use NEXT_STEP mode"
+                )
 
     def _merged(
         self, chosen: BoolArray, masks: BoolArray | None, others: BoolArray | None

@@ -28,20 +28,15 @@ class _Replayed:
     def random(self, size: Any) -> FloatArray:
         shape = np.atleast_1d(size)
         used, self._noise = np.split(self._noise, [int(shape[1:].prod())], axis=1)
-        self._noise = np.hstack(
-            [self._noise, used * 2**20 % 1]
-        )  # Its later digits are still unused.
+        later_digits = used * 2**20 % 1  # They are as good as unused.
+        self._noise = np.hstack([self._noise, later_digits])
         return used.reshape(shape)
 
 
 class _SideSimulator(Simulator):
     def __init__(self, game: Simulator, view: "_SideEnv") -> None:
-        self._game, self._roles, self._side, self._opponent = (
-            game,
-            view._roles,
-            view._side,
-            view._opponent,
-        )
+        self._game, self._opponent = game, view._opponent
+        self._roles, self._side = view._roles, view._side
         self.observation_space, self.action_space = game.observation_space, view.action_space
         self.gamma = game.gamma
         self.noise_size = game.noise_size + (len(game.agents) + 1) * (self._opponent is not None)

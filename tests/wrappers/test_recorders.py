@@ -151,3 +151,18 @@ def test_a_pickled_recorder_goes_on_recording():
     env = Recorder(Nested(counter()))
     drive(env, 10)
     assert len(drive(pickle.loads(pickle.dumps(env)), 5)) == 15
+
+
+class InPlace(gym.ObservationWrapper):
+    """Writes every observation, the first too, into one array."""
+
+    def observation(self, count):
+        self.array = getattr(self, "array", count.copy())
+        self.array[:] = count
+        return self.array
+
+
+def test_a_last_observation_that_the_reset_overwrote_is_refused():
+    vector = SyncVectorEnv([lambda: InPlace(counter())], autoreset_mode=AutoresetMode.SAME_STEP)
+    with pytest.raises(ValueError, match="reset overwrites"):
+        lspi.collect(vector, steps=20, seed=0, policy=lambda seen: 0)

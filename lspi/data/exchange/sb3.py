@@ -40,10 +40,15 @@ def _env_space(model: Any, stored: Any) -> Any:
     return stored
 
 
-def from_sb3(model: Any, done_means: str | None, space: Any) -> Fields:
+def _buffer_of(model: Any) -> Any:
     buffer = getattr(model, "replay_buffer", model)
     if not hasattr(buffer, "optimize_memory_usage"):
         raise TypeError(f"expected an SB3 replay buffer, not {type(buffer).__name__}")
+    return buffer
+
+
+def from_sb3(model: Any, done_means: str | None, space: Any) -> Fields:
+    buffer = _buffer_of(model)
     if buffer.optimize_memory_usage:
         raise ValueError(
             "optimize_memory_usage overwrites each episode's last observation: turn it off"
@@ -86,8 +91,8 @@ def from_sb3(model: Any, done_means: str | None, space: Any) -> Fields:
     }
 
 
-def to_sb3(dataset: Transitions, buffer: Any) -> None:
-    buffer = getattr(buffer, "replay_buffer", buffer)
+def to_sb3(dataset: Transitions, model: Any) -> None:
+    buffer = _buffer_of(model)
     copies, space = buffer.n_envs, buffer.observation_space
     room = 0 if buffer.full else (buffer.buffer_size - buffer.pos) * copies
     if len(dataset) > room or len(dataset) % copies:

@@ -29,7 +29,7 @@ _HEADER_LINES = 50
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dialect:
     """What the user says about a file. See `Dataset.from_table`."""
 
@@ -43,7 +43,7 @@ class Dialect:
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, [None, ".", ","])
         if self.header_row is not None:
-            check_int("header_row", self.header_row)
+            self.header_row = check_int("header_row", self.header_row)
         if self.delimiter is not None and len(self.delimiter.encode()) != 1:
             raise ValueError(f"delimiter must be one ASCII character, not {self.delimiter!r}")
 
