@@ -130,6 +130,7 @@ def test_a_caller_passes_the_logs_own_columns(kind, tmp_path):
     fresh.loc[::7, "Line"], fresh.loc[1::7, "Line"] = "a new line", "SÜD"
     fresh.loc[::11, "At"], fresh.loc[::13, "Load"], fresh.loc[::17, "Load"] = None, np.nan, 1e6
     session = assert_acts_alike(fitted(kind), fresh, tmp_path)
+    assert not fitted(kind).supported(fresh[::7]).any()
     assert [each.name for each in session.get_inputs()] == ["Line", "Heat", "At", "Load", "action"]
     assert [each.name for each in session.get_outputs()] == [
         "action_",

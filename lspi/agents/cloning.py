@@ -10,6 +10,7 @@ from lspi.data.dataset import Dataset
 from lspi.learning.report import Report
 from lspi.offline.action_forms import form_of
 from lspi.storage.registry import saved_type
+from lspi.values.region import with_known_categories
 
 
 @saved_type
@@ -53,7 +54,9 @@ class BehaviourCloning(Agent):
         with serial_blas:
             estimators = Estimators(Log(dataset, 0.0), self.seed)
             self.policy_ = estimators.clone(self.draws, self.seed)
-        self.region_ = region_of(estimators.log, estimators.is_tabular)
+        self.region_ = with_known_categories(
+            region_of(estimators.log, estimators.is_tabular), dataset.schema
+        )
         self.gamma_ = schema.metadata.get("gamma")  # type: ignore[assignment]
         model = "a table of counts" if estimators.is_tabular else "a network"
         self.report_ = Report("converged", f"the logger is modelled by {model}", 1, [], 1)

@@ -11,6 +11,7 @@ from lspi.data.dataset import Dataset
 from lspi.learning.report import Report
 from lspi.policies.adapters import PolicyLike
 from lspi.storage.registry import saved_type
+from lspi.values.region import with_known_categories
 
 if TYPE_CHECKING:
     from lspi.offline.assessment import Assessment
@@ -89,7 +90,7 @@ def explained(
         account = account_of(estimators.form.inward(agent), estimators, leaves, seed)
     vars(found).update({f"{name}_": value for name, value in account._asdict().items()})
     found.gamma_, found.assessment_ = log.gamma, assessed(account.policy, estimators)[0]
-    found.region_ = region_of(log, estimators.is_tabular)
+    found.region_ = with_known_categories(region_of(log, estimators.is_tabular), log.data.schema)
     found.report_ = Report("converged", f"it has {len(account.rules)} rules", 1, [], 1)
     return found
 

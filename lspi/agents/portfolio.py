@@ -31,7 +31,7 @@ from lspi.policies.supported import (
     supported_actions,
 )
 from lspi.storage.registry import saved_type
-from lspi.values.region import Region
+from lspi.values.region import Region, with_known_categories
 
 if TYPE_CHECKING:
     from lspi.offline.estimators import Estimators
@@ -138,7 +138,8 @@ class Portfolio(Agent):
             ranked = (search.candidates[i] for i in np.argsort(-search.scores, kind="stable"))
             valued = next(each for each in map(_innermost, ranked) if hasattr(each, "q"))
         self.policy_, self.gamma_ = DeferringPolicy(valued, policy), gamma
-        self.assessment_, self.search_, self.region_ = assessment, search, region
+        self.assessment_, self.search_ = assessment, search
+        self.region_ = with_known_categories(region, policy.schema)
         self.report_ = Report("converged", reason, 1, [], 1, findings)
         return self
 

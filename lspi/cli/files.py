@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,6 @@ _COLUMN_OPTIONS = (
     "episode", "step", "weight", "action_probability", "done_means", "action_names", "kinds",
     "max_gap", "skip_incomplete", "agents", "action_bounds",
 )  # fmt: skip
-_FLAGS_KEY = "column_flags"
 
 
 def _box(bounds: list[float]) -> spaces.Box:
@@ -32,20 +32,15 @@ def _box(bounds: list[float]) -> spaces.Box:
     return spaces.Box(np.array(bounds[::2]), np.array(bounds[1::2]), dtype=np.float64)
 
 
-def _table(path: Path, arguments: Namespace, flags: dict[str, Any], like: Schema | None) -> Dataset:
-    options = {name: flags.get(name) for name in _COLUMN_OPTIONS}
+def _column_arguments(arguments: Namespace) -> dict[str, Any]:
+    """Those of `Dataset.from_table` that the flags give."""
+    options = {name: getattr(arguments, name) for name in _COLUMN_OPTIONS}
     for name in ("terminated", "step", "episode", "next_observations"):
         options[name] = False if options[name] in ("none", ["none"]) else options[name]
     options["terminated"] = True if options["terminated"] == "all" else options["terminated"]
-    options["kinds"] = dict(options["kinds"] or ())
+    options["kinds"] = options["kinds"] and dict(options["kinds"])
     options["action_space"] = (bounds := options.pop("action_bounds")) and _box(bounds)
-    options |= {name: getattr(arguments, name) for name in LAYOUT_OPTIONS}
-    data = Dataset.from_table(
-        path, like=like, **{k: v for k, v in options.items() if v is not None}
-    )
-    if flags:
-        data.metadata[_FLAGS_KEY] = flags
-    return data
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def open_any(
@@ -60,15 +55,16 @@ def open_any(
     is_ours = kind_of(path) is not None
     if is_ours or (path.suffix.lower() in ("", ".lspi") and not is_table_file(path)):
         return load(path)
-    flags = {name: own for name in _COLUMN_OPTIONS if (own := getattr(arguments, name)) is not None}
-    if flags or fitted is None or _FLAGS_KEY not in fitted.metadata:
-        return _table(path, arguments, flags, None)
+    layout = {name: own for name in LAYOUT_OPTIONS if (own := getattr(arguments, name)) is not None}
+    read = partial(Dataset.from_table, path, **layout)
+    if (given := _column_arguments(arguments)) or fitted is None or not fitted.table_arguments:
+        return read(**given)
     try:
-        return _table(path, arguments, fitted.metadata[_FLAGS_KEY], fitted)
+        return read(like=fitted, **fitted.table_arguments)
     except ValueError as error:
         with suppress(ValueError):  # It may have the usual names instead.
-            return _table(path, arguments, {}, None)
-        raise ValueError(f"{error}. It was read with the flags that the agent's fit had") from error
+            return read()
+        raise ValueError(f"{error}. It was read as the agent's own log was") from error
 
 
 def open_log(arguments: Namespace, fitted: Schema | None = None) -> Dataset | Chunks:

@@ -17,6 +17,7 @@ from lspi.data.tables.headings import usual_columns
 from lspi.data.tables.observed import read_observations
 from lspi.data.tables.sheets import Sheet
 from lspi.policies.layers import falls_back
+from lspi.values.region import KnownCategories
 
 
 def _masks(arguments: Namespace, dialect: Dialect) -> BoolArray:
@@ -38,6 +39,8 @@ def _marks(agent: Agent, rows: Array, wanted: bool | None) -> dict[str, list[boo
     supported = agent.supported(rows)
     if outside := np.count_nonzero(~supported):
         there = "imitates the logger" if falls_back(agent.policy_) else "is only guessing"
+        if falls_back(agent.policy_) and isinstance(agent.region_, KnownCategories):
+            there += " or, if only a category is new, takes it for a mix of the known ones"
         warnings.warn(
             f"the log had nothing like {outside:,} of these {len(rows):,} rows, so there the agent "
             f"{there}. The column 'supported' marks them",

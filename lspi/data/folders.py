@@ -41,7 +41,7 @@ def _episodes_across(paths: Sequence[Path], parts: Sequence[Transitions]) -> Int
 def joined_chunks(paths: Sequence[Path], parts: Sequence[Transitions]) -> Fields:
     """The rows of the `parts` that were loaded from these files, episode by episode."""
     episodes = _episodes_across(paths, parts)
-    fields = joined_fields(parts) | {"episode_ids": episodes}
+    fields: Fields = joined_fields(parts) | {"episode_ids": episodes}
     fields["metadata"].pop("streamed", None)
     if unused := sum(part.metadata.get("unused_rows", 0) for part in parts):
         fields["metadata"]["unused_rows"] = unused

@@ -8,7 +8,14 @@ from lspi._utils.arrays import FloatArray
 from lspi.export.features import unknown
 from lspi.export.graph import Tensor
 from lspi.export.inputs import Points
-from lspi.values.region import DeferredRegion, KnownStates, Neighbourhood, Region
+from lspi.values.region import (
+    MARK_ROUNDING,
+    DeferredRegion,
+    KnownCategories,
+    KnownStates,
+    Neighbourhood,
+    Region,
+)
 
 _FIRST_LANDMARKS = 16
 """They are spread over the whole log, so nearly every row is near one of them."""
@@ -28,6 +35,12 @@ def _(region: DeferredRegion, points: Points) -> Tensor:
 @contained.register
 def _(region: KnownStates, points: Points) -> Tensor:
     return (points.places_among(region.states) <= len(region.states) - 1).unsqueezed()
+
+
+@contained.register
+def _(region: KnownCategories, points: Points) -> Tensor:
+    gaps = (points.rows.columns(region.positions) - region.marks).op("Abs")
+    return contained(region.region, points) & (gaps.reduced("Min") > MARK_ROUNDING)
 
 
 @contained.register

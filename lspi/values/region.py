@@ -13,6 +13,7 @@ from lspi._utils.compiled import kernel
 from lspi._utils.reprs import Readable
 from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
+from lspi.data.schema import Schema
 from lspi.data.spaces import is_discrete
 from lspi.features.basis import as_points
 from lspi.features.indicators import Tabular, comparable
@@ -28,6 +29,7 @@ _LEAST_GAP = 0.5
 _WIDE_GAP, _FEW_VALUES = 0.25, 32
 _ROOM = 3
 """How many times its logged range a column may go beyond that range."""
+MARK_ROUNDING = 1e-6
 
 
 class Region(Readable, ABC):
@@ -159,6 +161,32 @@ class Neighbourhood(Region):
         )
 
 
+@saved_type
+@dataclass(eq=False)
+class KnownCategories(Region):
+    """The rows of `region` that hold no category which the log never had.
+
+    Such a category is encoded as a mix of the known ones, which puts `marks` at `positions`.
+    """
+
+    region: Region
+    positions: IntArray
+    marks: FloatArray
+
+    def contains(self, batch: Array) -> BoolArray:
+        gaps = abs(batch.reshape(len(batch), -1)[:, self.positions] - self.marks)
+        return self.region.contains(batch) & (gaps > MARK_ROUNDING).all(axis=1)
+
+
+def with_known_categories(region: Region, schema: Schema) -> Region:
+    """For `supported`. A guard does without: the clone knows no more of a new category."""
+    columns = [c for c in schema.columns or () if c.categories and not c.indexed]
+    if not columns:
+        return region
+    positions = np.array([column.start + column.unknown_row.argmax() for column in columns])
+    return KnownCategories(region, positions, np.array([c.unknown_row.max() for c in columns]))
+
+
 def _spread_within_clusters(points: FloatArray) -> FloatArray:
     """Each column's standard deviation once its wide gaps are closed, unless it has few values."""
     ordered = np.sort(points, axis=0)
@@ -198,8 +226,9 @@ class DeferredRegion(Region):
 
 def region_for(q: Any, data: Dataset) -> Region:
     """That of an agent whose Q-function `q` was fitted to `data`."""
-    seen = data.observations if data.weights is None else data.observations[data.weights > 0]
+    seen = data.weighted_rows.observations
     is_table = isinstance(getattr(getattr(q, "layout", None), "basis", None), Tabular)
     if is_table or (seen[0].size == 1 and is_discrete(data.observation_space)):
         return DeferredRegion(partial(KnownStates.of, seen))
-    return DeferredRegion(partial(Neighbourhood.of, np.ascontiguousarray(_thinned(seen))))
+    near = DeferredRegion(partial(Neighbourhood.of, np.ascontiguousarray(_thinned(seen))))
+    return with_known_categories(near, data.schema)

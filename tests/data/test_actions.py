@@ -93,6 +93,20 @@ def test_a_rare_action_that_is_like_no_other_stays(read):
     assert read(text_of(rows), terminated=True).action_space == Discrete(4)
 
 
+@pytest.mark.parametrize(
+    ("common", "rare", "times"),
+    [
+        ("plan A", "plan B", 1),
+        ("load", "unload", 1),
+        ("dose 2.5", "dose 25", 1),
+        ("hold", "fold", 3),
+    ],
+)
+def test_a_rare_word_of_its_own_is_no_slip(read, common, rare, times):
+    rows = [(0, common, 1), (1, "wait", 1)] * 2000 + [(0, rare, 0)] * times
+    assert len(read(text_of(rows), terminated=True)) == len(rows)
+
+
 def test_accents_match_however_they_are_composed(read):
     rows = [(0, unicodedata.normalize(form, "arrêt"), 0) for form in ("NFD", "NFC")]
     assert read(text_of(rows), terminated=True).schema.action_labels == [["arrêt"]]

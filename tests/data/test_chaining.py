@@ -209,3 +209,17 @@ def test_any_rows_in_any_order_chain_just_the_steps_that_follow(cells, random):
     ]
     assert (data.next_observations == data.observations + 1).all()
     assert len(data) + sum(map(len, data.reading.left_out.values())) == len(rows)
+
+
+@pytest.mark.filterwarnings("ignore::lspi.data.exchange.steps.UnusedRowsWarning")
+def test_days_on_which_a_log_never_has_a_row_are_no_gaps():
+    days = np.busday_offset("2026-01-05", np.arange(30))
+    table = log(np.arange(30), step=days)
+    assert moves(table[::-1]) == [(i, i + 1) for i in range(29)]
+    assert moves(table.drop(index=[7, 15])) == [
+        (i, i + 1) for i in range(29) if i not in (6, 7, 14, 15)
+    ]
+    assert len(moves(table, max_gap=timedelta(days=1))) == 24
+    assert len(moves(table[:10])) == 8  # One weekend shows no calendar.
+    hours = (days[:, None] + np.arange(9, 17).astype("timedelta64[h]")).ravel()
+    assert len(moves(log(np.arange(240), step=hours.astype("datetime64[s]")))) == 210

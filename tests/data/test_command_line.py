@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ import lspi
 from lspi import Chunks, Dataset
 from lspi.agents import LSPI
 from lspi.cli import main
+from lspi.features import Tabular
 from tests.deployment import feed, opened
 
 pytestmark = pytest.mark.filterwarnings("default::lspi.data.exchange.steps.UnusedRowsWarning")
@@ -36,6 +38,7 @@ def run(tmp_path, monkeypatch, capsys):
     return command
 
 
+@pytest.mark.filterwarnings("default:the log had nothing like")
 def test_the_machines(run):
     run(f"fit machines.csv -o m.lspi {COLUMNS} --gamma 0.9")
     states = pd.DataFrame(
@@ -47,7 +50,8 @@ def test_the_machines(run):
         ]
     )
     states.to_csv("states.csv", index=False)
-    assert run("predict m.lspi states.csv").split() == ["action", *BEST * 12]
+    answers = run("predict m.lspi states.csv --json")
+    assert answers == {"action": BEST * 12, "supported": list(states.Line != "a new line")}
     values = lspi.load("m.lspi").q_values(states).max(axis=1).reshape(-1, 3)
     assert values.mean(axis=0) == approx([86.79, 79.45, 63.11], rel=0.02)
     run("predict m.lspi machines.csv -o out.xlsx")
@@ -168,3 +172,18 @@ def test_predict_obeys_a_tables_masks(run):
     assert run("predict a.lspi bare.csv --no-masks --json")["action"] == [1, 1]
     assert "log.csv holds data" in run("export a.lspi -o log.csv", status=2)
     assert "a.lspi holds no dataset" in run("fit a.lspi -o b.lspi", status=2)
+
+
+@pytest.mark.filterwarnings("default::lspi.data.oddities.SuspectDataWarning")
+def test_an_agent_fitted_in_python_remembers_how_its_table_was_read(run):
+    table = pd.read_csv("machines.csv")
+    table.loc[40, "Decision"] = "run."
+    table.to_csv("slip.csv", index=False)
+    data = Dataset.from_table(
+        "slip.csv", observations=pd.Index(["Condition", "Line"]), action="Decision",
+        reward="Profit", episode="Machine ID", step="Logged at", terminated=False,
+        max_gap=timedelta(days=2),
+    )  # fmt: skip
+    (agent := LSPI(Tabular(), gamma=0.9).fit(data)).save("m.lspi")
+    verdict = lspi.assess(agent, data, seed=0).to_json()
+    assert run("assess m.lspi slip.csv --seed 0 --json") == verdict

@@ -113,3 +113,15 @@ def test_an_agent_with_no_log_says_so():
     del agent.region_
     with pytest.raises(ValueError, match="no record"):
         agent.supported([0.0, 0.0])
+
+
+@pytest.mark.parametrize("lines", [["north"], ["north", "south", "east"]])
+@pytest.mark.parametrize("learn", [BehaviourCloning(seed=0).fit, LSPI(Polynomial(1)).fit])
+def test_a_category_that_the_log_never_had_is_never_supported(lines, learn, tmp_path):
+    rng = np.random.default_rng(0)
+    table = {"line": rng.choice(lines, 300), "heat": rng.normal(size=300)}
+    table |= {"action": rng.integers(2, size=300), "reward": rng.normal(size=300)}
+    log = lspi.Dataset.from_table(table, observations=["line", "heat"], terminated=True)
+    learn(log).save(tmp_path / "agent.lspi")
+    rows = {"line": ["North", "west", None], "heat": [0.0] * 3}
+    assert lspi.load(tmp_path / "agent.lspi").supported(rows).tolist() == [True, False, False]

@@ -60,13 +60,14 @@ class Request:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        own = {field.name: arguments.get(field.name) for field in fields(cls)}
+        own: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(cls)}
         named = {field: arguments[argument] for argument, field in _FIELDS.items()}
         given = {name: arguments[name] for name in _REMEMBERED if arguments[name] is not None}
         if not given["skip_incomplete"]:
             del given["skip_incomplete"]
         stated = {name: _savable(value) for name, value in given.items()}
-        return cls(**own | {"named": named, "kinds": own["kinds"] or {}, "stated": stated})
+        own.update(named=named, kinds=own["kinds"] or {}, stated=stated)
+        return cls(**own)
 
     def __post_init__(self) -> None:
         if not isinstance(self.action_space, spaces.Box | None):
