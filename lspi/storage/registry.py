@@ -1,7 +1,9 @@
 """The types that a file may name. Nothing else is ever built from one."""
 
+import dataclasses
 from collections.abc import Mapping
 from importlib import import_module
+from numbers import Real
 from typing import Any, TypeVar
 
 T = TypeVar("T", bound=type)
@@ -34,4 +36,9 @@ def build(name: str, content: Mapping[str, Any]) -> Any:
     if name not in SAVED_TYPES:
         raise ValueError(f"it holds a {name!r}, which this release does not know")
     kind: Any = SAVED_TYPES[name]
-    return kind.from_saved(content) if hasattr(kind, "from_saved") else kind(**content)
+    if hasattr(kind, "from_saved"):
+        return kind.from_saved(content)
+    for field in dataclasses.fields(kind):  # Or a damaged number would fail only when it is used.
+        if field.type is float and not isinstance(value := content.get(field.name, 0), Real):
+            raise ValueError(f"the {field.name} of its {name} is {value!r}, not a number")
+    return kind(**content)
