@@ -39,6 +39,8 @@ def build(name: str, content: Mapping[str, Any]) -> Any:
     if hasattr(kind, "from_saved"):
         return kind.from_saved(content)
     for field in dataclasses.fields(kind):  # Or a damaged number would fail only when it is used.
-        if field.type is float and not isinstance(value := content.get(field.name, 0), Real):
+        value = content.get(field.name, 0)
+        is_unset = value is None and field.type is int  # Such as a seed.
+        if field.type in (int, float) and not (isinstance(value, Real) or is_unset):
             raise ValueError(f"the {field.name} of its {name} is {value!r}, not a number")
     return kind(**content)
