@@ -1,6 +1,5 @@
 """One dataset's least-squares system, ready to be solved for any policy."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import add, is_not
@@ -17,7 +16,7 @@ from lspi.lstd.stores import InMemory, Store
 from lspi.lstd.summary import Summary
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.solvers.iterative import IterativeSolver
-from lspi.solvers.linear import DenseSolver, Solution, Solver, SparseSolver
+from lspi.solvers.linear import DenseSolver, Solution, Solver, SparseSolver, has_finite_sum
 from lspi.solvers.nested import NestedSolver
 from lspi.values.support import Support, inspected, touched_by
 
@@ -30,7 +29,7 @@ _CHECKED_ROWS = 16_384
 def _all_finite(matrix: Matrix) -> bool:
     if not isinstance(matrix, np.ndarray):  # Sparse, or known only by its products.
         matrix = matrix @ np.ones(matrix.shape[1])
-    return math.isfinite(np.add.reduce(matrix, None))
+    return has_finite_sum(matrix.ravel())
 
 
 def _total(parts: Iterator[Matrix], run: Mapper) -> Matrix:

@@ -15,6 +15,7 @@ from lspi.data.dataset import Dataset
 from lspi.solvers import sparse_rows
 from lspi.solvers.products import (
     add_products,
+    as_square,
     best_blocks,
     best_columns,
     block_sums,
@@ -172,8 +173,7 @@ class DenseBlockShard(Shard):
         if afresh:
             self._sums.fill(0.0)
         add_products(self._sums, self.features, self.next_features, rows, keys, factors)
-        blocks = self._sums[:, :width, :width].reshape(count, count, width, width)
-        self._products: FloatArray = blocks.swapaxes(1, 2).copy().reshape(-1, count * width)
+        self._products: FloatArray = as_square(self._sums, count, width)
         return self._products
 
 

@@ -10,6 +10,7 @@ well-posed system. Two things can make one singular:
 """
 
 import ctypes
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -63,10 +64,26 @@ def unit_scales(diagonal: FloatArray) -> FloatArray:
     return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
 
+@kernel
+def _least_on_diagonal(matrix: FloatArray) -> float:
+    least = np.inf
+    for i in range(len(matrix)):
+        least = min(least, abs(matrix[i, i]))
+    return least
+
+
+@vectorised
+def has_finite_sum(values: FloatArray) -> bool:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return math.isfinite(total)
+
+
 def _lu(matrix: FloatArray) -> tuple[Callable[[FloatArray], FloatArray], float]:
     """A solve function and the smallest pivot. Overwrites `matrix`."""
     factors, pivots, _ = interruptible(len(matrix) ** 3, lapack.dgetrf, matrix.T, True)
-    smallest = min(map(abs, factors.diagonal().tolist()))
+    smallest = _least_on_diagonal(factors.T)
     return lambda b: lapack.dgetrs(factors, pivots, b, trans=1)[0], smallest
 
 

@@ -80,13 +80,14 @@ def _add_narrow(
     """Each row fits one vector, so sorting the terms would cost more than it saves."""
     width = left.shape[1]
     for t in range(len(keys)):
-        if rows[t] * width + NARROW > right.size:
+        start, at = rows[t] * width, keys[t] * width * NARROW
+        if start + NARROW > right.size:
             _add_term(sums, left, right, rows[t], keys[t], factors[t])
             continue
-        row = times(factors[t], load(right, rows[t] * width, NARROW))
-        for i in range(width):
-            at = (keys[t] * width + i) * NARROW
-            store(sums, at, add_times(load(sums, at, NARROW), left[np.uint64(rows[t]), i], row))
+        row = times(factors[t], load(right, start, NARROW))
+        for i in range(np.uint64(start), np.uint64(start + width)):
+            store(sums, at, add_times(load(sums, at, NARROW), left.flat[i], row))
+            at += NARROW
 
 
 @kernel
@@ -139,6 +140,19 @@ def add_products(
     interruptible(len(rows) * width**2, add, sums, left, right, rows, keys, factors)
 
 
+@kernel
+def as_square(sums: FloatArray, count: int, width: int) -> FloatArray:
+    """One matrix of count × count blocks, from padded sums that list them row by row."""
+    square = np.empty((count * width, count * width))
+    for block in range(len(sums)):
+        top, left = block // count * width, block % count * width
+        for i in range(width):
+            into, row = square[top + i, left : left + width], sums[block, i]
+            for j in range(width):
+                into[j] = row[j]
+    return square
+
+
 @vectorised
 def block_sums(
     features: FloatArray, blocks: IntArray, factors: FloatArray, size: int
@@ -146,9 +160,9 @@ def block_sums(
     """Σ factor · features, by block."""
     sums = np.zeros((size, features.shape[1]))
     for i in range(len(features)):
-        block = np.uint64(blocks[i])
+        block, factor = np.uint64(blocks[i]), factors[i]
         for j in range(features.shape[1]):
-            sums[block, j] += factors[i] * features[i, j]
+            sums[block, j] += factor * features[i, j]
     return sums
 
 

@@ -27,6 +27,7 @@ def _add_up(
     totals: FloatArray, counts: FloatArray, actions: IntArray, rewards: FloatArray,
     terminated: BoolArray, weights: FloatArray | None,
 ) -> None:  # fmt: skip
+    """`totals` has a row of `Rewards` for the steps that go on, and one for the endings."""
     for i in range(len(rewards)):
         weight = 1.0 if weights is None else weights[i]
         if weight > 0:
