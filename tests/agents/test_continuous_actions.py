@@ -191,6 +191,7 @@ def test_a_recorders_folder_is_loaded_unless_it_is_too_large(tmp_path, monkeypat
     chunks = lspi.Chunks.write(tmp_path, [data[:3], data[3:]])
     assert abs(gain_of(LSPI(Polynomial(2), gamma=GAMMA).fit(chunks), 2) - gain).max() < 1e-6
     monkeypatch.setattr("lspi.agents.amounts._MOST_LOADED", 1000)
+    monkeypatch.setattr("lspi.agents.portfolio._MOST_CHUNK_BYTES", 100)
     with pytest.raises(ValueError, match=r"over the limit.*chunks\.load"):
         lspi.fit(chunks, gamma=GAMMA)
 
