@@ -50,6 +50,12 @@ def given_features() -> Iterator[Row]:
     The peer is block-grouped NumPy (`benchmarks/baselines.py`), run for as many iterations as ours
     took, at most 10. Bicycle rows use the thesis's features. The others use Gaussians on the same
     rides, with the actions folded to 2 for the smallest.
+
+    With 1,000 samples and 300 weights, both sides spend about half of their time or more in
+    LAPACK's LU. With 30,000 samples and 1,500 weights it takes about 40% of ours, and the sums
+    half. An earlier LU does not help there: as a preconditioner it needs over 40 steps, which cost
+    more than a new one. The smallest fit's profile is flat: about 400 short Python calls check the
+    input, and build the policy and the report.
     """
     for seed in range(3):
         yield _against_numpy(f"Bicycle, 100,000 samples, seed {seed}", _bicycle(100_000, seed))

@@ -77,7 +77,8 @@ def large_inputs() -> Iterator[Row]:
     """Large tables and long batches.
 
     Each is timed once. A table has four actions with five rows each, and γ = 0.95. A batch's memory
-    includes its answers, of 8 bytes each.
+    includes its answers, of 8 bytes each. From 10,000 states to 100,000 the grid goes from 12
+    policies to 15, and half of its time is in SuperLU. Both random tables take 7.
     """
     fit = LSPI(Tabular(), gamma=0.95).fit
     fit(_table(1000, False))
