@@ -11,7 +11,8 @@ from typing import Any, Self, TypeVar, cast, dataclass_transform
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lspi._utils.arrays import BoolArray, FloatArray, floats
+from lspi._utils.arrays import Array, BoolArray, FloatArray, floats
+from lspi._utils.blocks import in_blocks
 from lspi._utils.docstrings import documented_like
 from lspi._utils.reprs import as_call
 from lspi._utils.seeds import stream
@@ -136,13 +137,13 @@ class Agent:
         observations
             One observation, or a batch of them.
         """
-        batch, single = self.policy_.schema.observations(observations)
+        policy = self.policy_
         if "region_" not in vars(self):
             raise ValueError(
                 f"this {type(self).__name__} has no record of a log's observations. Agents keep "
                 "one when they learn a policy from a dataset, unless they come from a format 1 file"
             )
-        return self.region_.contains(batch)[0 if single else slice(None)]
+        return policy.by_blocks(lambda batch, _: self.region_.contains(batch), observations)
 
     def transfer(self, env: Any) -> Self:
         """The same agent, for an env of another size. `evaluate` does this by itself.
@@ -337,12 +338,10 @@ def q_values(self: Agent, observations: Any) -> FloatArray:
     """
     policy = cast(QPolicy[Any], self.policy_)
 
-    def of_block(block: Any, _: None) -> FloatArray:
-        batch, single = policy.schema.observations(block)
+    def of_block(batch: Array, _: None) -> FloatArray:
         values = policy.q(batch)
         values = policy.own(values, batch) if isinstance(policy, TurnPolicy) else values
-        values = values.reshape(len(batch), *policy.schema.action_counts)
-        return values[0] if single else values
+        return values.reshape(len(batch), *policy.schema.action_counts)
 
     return policy.by_blocks(of_block, observations)
 
@@ -358,6 +357,7 @@ def team_q_values(self: Agent, observations: Any, actions: ArrayLike | None = No
     """
     q, schema = self._linear.q, self.policy_.schema
     batch, single = schema.observations(observations)
+    rows = self.policy_.block_rows
     if schema.takes_turns:
         values = q_values(self, batch)
         if actions is not None:
@@ -367,11 +367,14 @@ def team_q_values(self: Agent, observations: Any, actions: ArrayLike | None = No
     elif actions is None:
         require_listable(schema.action_space, ": pass the actions to value")
         everything = q.layout.choice_of(joint_actions(schema.action_space))
-        values = (q(batch) @ everything.T).reshape(len(batch), *schema.action_counts)
+        values = in_blocks(lambda block: q(block) @ everything.T, batch, rows=rows)
+        values = values.reshape(len(batch), *schema.action_counts)
     else:
         joint = np.broadcast_to(floats("actions", actions), (len(batch), len(schema.action_counts)))
-        chosen = q.layout.choice_of(members("actions", joint, schema.action_space))
-        values = np.einsum("nc,nc->n", q(batch), chosen)
+        values = in_blocks(
+            lambda block, own: np.einsum("nc,nc->n", q(block), q.layout.choice_of(own)),
+            batch, members("actions", joint, schema.action_space), rows=rows,
+        )  # fmt: skip
     return values[0] if single else values
 
 

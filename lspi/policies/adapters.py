@@ -51,7 +51,7 @@ PolicyLike: TypeAlias = Policy | Predicts | Batched | Callable[[Any], Any] | str
 """Anything that `as_policy` takes."""
 
 
-class _Adapter(Policy):
+class Adapter(Policy):
     """Checks the answers of someone else's code: actions, or probabilities of one agent's."""
 
     def __init__(self, policy: Any, schema: Schema) -> None:
@@ -116,7 +116,7 @@ class _Adapter(Policy):
         return again(np.tile(np.arange(rows), repeats)).reshape(repeats, *first.shape).mean(axis=0)
 
 
-class _Function(_Adapter):
+class _Function(Adapter):
     def ask(self, observations: Any, masks: BoolArray | None) -> Any:
         space = self.schema.observation_space
         if space is not None and not isinstance(observations, np.ndarray):
@@ -124,12 +124,12 @@ class _Function(_Adapter):
         return stacked(self.action_space, [self.policy(one) for one in observations])
 
 
-class _BatchFunction(_Adapter):
+class _BatchFunction(Adapter):
     def ask(self, observations: Any, masks: BoolArray | None) -> Any:
         return self.policy.function(observations)
 
 
-class _Classifier(_Adapter):
+class _Classifier(Adapter):
     """A scikit-learn classifier, which takes a flat row for each observation."""
 
     def flat(self, observations: Any) -> Array:
@@ -153,7 +153,7 @@ class _ClassProbabilities(_Classifier):
         return None, probabilities
 
 
-class _Predicting(_Adapter):
+class Predicting(Adapter):
     """An SB3 model, or anything else with a `predict` of that form."""
 
     def _scaled(self, observations: Any) -> Any:
@@ -175,7 +175,7 @@ class _Predicting(_Adapter):
         return answer[0] if isinstance(answer, tuple) else answer
 
 
-class _Recurrent(_Predicting):
+class _Recurrent(Predicting):
     """Carries the model's memory from step to step, and clears it where an episode starts."""
 
     has_memory = True
@@ -217,7 +217,7 @@ def adapted(policy: Any, schema: Schema) -> Policy:
     if has_memory(policy):
         return _Recurrent(policy, schema)
     if isinstance(policy, Predicts):
-        return (_Classifier if hasattr(policy, "n_features_in_") else _Predicting)(policy, schema)
+        return (_Classifier if hasattr(policy, "n_features_in_") else Predicting)(policy, schema)
     owner = getattr(policy, "__self__", None)
     if hasattr(owner, "classes_") and policy == getattr(owner, "predict_proba", None):
         return _ClassProbabilities(owner, schema)

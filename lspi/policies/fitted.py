@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +12,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
-from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
 from lspi.data.positions import blank, pieced_together
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
 from lspi.envs.masks import joint_mask
-from lspi.policies.base import Policy, Predictor
-from lspi.policies.batches import answered, is_short
+from lspi.policies.base import Policy
+from lspi.policies.batches import Blockwise, Checked
 from lspi.policies.uniform import stacked
 
 
@@ -31,39 +30,9 @@ class _Medians:
 
 
 MEDIANS: Any = _Medians()
-_USUAL_CELLS = 256
 
 
-class _Blockwise(Predictor):
-    schema: Schema
-
-    @property
-    def cells_per_row(self) -> int:
-        """About how many numbers are held at once for each row of a batch."""
-        return _USUAL_CELLS
-
-    def by_blocks(self, function: Callable[..., Any], observations: Any, masks: Any = None) -> Any:
-        """`function(observations, masks)`, in memory that does not grow with the batch."""
-        if is_short(observations):
-            return function(observations, masks)
-        return answered(function, self.schema, observations, masks, self.cells_per_row)
-
-    @documented_like(Predictor.predict)
-    def predict(
-        self,
-        observation: Any,
-        state: None = None,
-        episode_start: ArrayLike | None = None,
-        deterministic: bool = False,
-        action_masks: ArrayLike | None = None,
-    ) -> tuple[Any, None]:
-        if state is not None or is_short(observation):
-            return super().predict(observation, state, episode_start, deterministic, action_masks)
-        act = partial(self._predict, deterministic=deterministic)
-        return self.by_blocks(act, observation, action_masks), None
-
-
-class FittedPolicy(_Blockwise):
+class FittedPolicy(Blockwise):
     """`choose` gives every agent's action; `predict` and `player` give one side's."""
 
     seed: int | None
@@ -89,9 +58,8 @@ class FittedPolicy(_Blockwise):
 
     def choose(self, observations: Any, masks: ArrayLike | None, rng: Generator | None) -> Any:
         schema = self.schema
-        batch, single = schema.observations(observations)
-        masks = schema.masks(masks, len(batch))
-        if schema.is_continuous or not schema.action_space.shape:
+        batch, single, masks = super().checked(observations, masks)
+        if not self._is_joint:
             actions = self.side_actions(batch, masks, "max", rng)
         else:
             actions = np.empty((len(batch), len(schema.action_counts)), np.int64)
@@ -109,14 +77,23 @@ class FittedPolicy(_Blockwise):
         """In a game, the maximiser's."""
         if self.schema.is_continuous:
             raise ValueError("continuous actions have no probabilities: use predict")
-        return self._maximiser.probabilities(observations, masks)
+        return self.by_blocks(self.side_probabilities, observations, masks, "max")
 
-    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+    @cached_property
+    def _is_joint(self) -> bool:
+        return bool(self.action_space.shape) and not self.schema.is_continuous
+
+    def checked(self, observations: Any, masks: ArrayLike | None) -> Checked:
+        if self._is_joint:
+            return self._maximiser.checked(observations, masks)
+        return Blockwise.checked(self, observations, masks)
+
+    def predicted(self, batch: Array, masks: BoolArray | None, deterministic: bool) -> Array:
+        if self._is_joint:
+            return self._maximiser.predicted(batch, masks, deterministic)
         if self.schema.is_continuous:
-            return self.choose(observation, masks, MEDIANS if deterministic else None)
-        if self.schema.action_space.shape:
-            return self._maximiser._predict(observation, masks, deterministic)
-        return self.schema.named(self.choose(observation, masks, None))
+            return self.side_actions(batch, masks, "max", MEDIANS if deterministic else None)
+        return self.schema.named(self.side_actions(batch, masks, "max", None))
 
     def player(self, side: str = "max", rng: Generator | None = None) -> "Player":
         return Player(self, side, rng)
@@ -196,7 +173,7 @@ class SidePolicy(Policy):
     side: str
 
 
-class Player(SidePolicy, _Blockwise):
+class Player(SidePolicy, Blockwise):
     """One side of a fitted policy. Its actions are always drawn from its strategy."""
 
     def __init__(self, policy: FittedPolicy, side: str, rng: Generator | None) -> None:
@@ -214,25 +191,26 @@ class Player(SidePolicy, _Blockwise):
     def suited_to(self, schema: Schema) -> Self:
         return type(self)(self.policy.transferred(schema.observation_space), self.side, self._rng)
 
-    def checked(
-        self, observations: Any, masks: ArrayLike | None
-    ) -> tuple[Array, bool, BoolArray | None]:
-        """A batch, whether it was one observation, and masks, which may be only this side's."""
-        schema = self.policy.schema
-        batch, single = schema.observations(observations)
-        if masks is None:
-            return batch, single, None
-        if np.shape(masks)[-1:] == (len(own := schema.roles.mask_columns(self.side)),):
+    def checked(self, observations: Any, masks: ArrayLike | None) -> Checked:
+        """The masks may be only this side's."""
+        schema = self.schema
+        if masks is not None and np.shape(masks)[-1:] == (len(self._own_masks),):
             everyone = np.ones((*np.shape(masks)[:-1], schema.action_counts.sum()))
-            everyone[..., own] = masks
+            everyone[..., self._own_masks] = masks
             masks = everyone
-        return batch, single, schema.masks(masks, len(batch))
+        return Blockwise.checked(self, observations, masks)
+
+    @cached_property
+    def _own_masks(self) -> IntArray:
+        return self.schema.roles.mask_columns(self.side)
+
+    def _actions(self, batch: Array, masks: BoolArray | None, rng: Generator | None) -> Array:
+        actions = self.policy.side_actions(batch, masks, self.side, rng or self._rng)
+        return actions.ravel() if len(self._columns) == 1 else actions
 
     def choose(self, observations: Any, masks: ArrayLike | None, rng: Generator | None) -> Any:
         batch, single, masks = self.checked(observations, masks)
-        actions = self.policy.side_actions(batch, masks, self.side, rng or self._rng)
-        actions = actions.ravel() if len(self._columns) == 1 else actions
-        return actions[0] if single else actions
+        return self._actions(batch, masks, rng)[0 if single else slice(None)]
 
     def choose_one(self, observation: Any, mask: ArrayLike | None, rng: Generator | None) -> Any:
         return self.choose(observation, mask, rng)
@@ -240,14 +218,10 @@ class Player(SidePolicy, _Blockwise):
     def probabilities(
         self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
     ) -> FloatArray:
-        return self.by_blocks(self._probabilities, observations, masks)
+        return self.by_blocks(self.policy.side_probabilities, observations, masks, self.side)
 
-    def _probabilities(self, observations: Any, masks: ArrayLike | None) -> FloatArray:
-        batch, single, masks = self.checked(observations, masks)
-        return self.policy.side_probabilities(batch, masks, self.side)[0 if single else slice(None)]
-
-    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
-        return self.policy.schema.named(self.choose(observation, masks, None), self._columns)
+    def predicted(self, batch: Array, masks: BoolArray | None, deterministic: bool) -> Array:
+        return self.schema.named(self._actions(batch, masks, None), self._columns)
 
     def act(
         self,

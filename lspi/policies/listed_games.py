@@ -14,6 +14,7 @@ from lspi.data.positions import own_columns
 from lspi.data.spaces import choices, observation_batch, row_shape
 from lspi.features.indicators import Tabular
 from lspi.policies.base import draw
+from lspi.policies.batches import Checked
 from lspi.policies.fitted import Player
 from lspi.policies.q_policy import QPolicy
 from lspi.policies.selectors import Minimax
@@ -45,9 +46,7 @@ class _OwnEyes(Player):
 
     policy: "GamePolicy"
 
-    def checked(
-        self, observations: Any, masks: ArrayLike | None
-    ) -> tuple[Array, bool, BoolArray | None]:
+    def checked(self, observations: Any, masks: ArrayLike | None) -> Checked:
         space: Any = self.policy.schema.observation_space
         own = space[int(self._columns[0])]
         is_joined = isinstance(observations, tuple) and not isinstance(own, spaces.Tuple)

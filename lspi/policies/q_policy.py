@@ -55,16 +55,14 @@ class QPolicy(FittedPolicy, Generic[Q]):
     def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
         return self.selector.probabilities(*self.q.ranked(batch), masks, side)
 
-    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+    def predicted(self, batch: Array, masks: BoolArray | None, deterministic: bool) -> Array:
         schema, selector = self.schema, self.selector
         if deterministic and type(selector) is Softmax:
             selector = Greedy(schema)
         if selector.draws or selector.is_joint:
-            return super()._predict(observation, masks, deterministic)
-        batch, single = schema.observations(observation)
+            return super().predicted(batch, masks, deterministic)
         values, ranks = self.q.ranked(batch)
-        actions = selector.actions(values, ranks, schema.masks(masks, len(batch)), "max", None)
-        return schema.named(actions[0] if single else actions)
+        return schema.named(selector.actions(values, ranks, masks, "max", None))
 
     def with_weights(self: "QPolicy[LinearQ]", weights: FloatArray) -> "QPolicy[LinearQ]":
         return QPolicy(self.q.with_weights(weights), self.selector, self.seed)

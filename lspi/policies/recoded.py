@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray, all_settings
 from lspi.data.action_boxes import spanning_box
@@ -139,15 +138,13 @@ class RecodedPolicy(FittedPolicy):
         inner = self.policy.side_probabilities(batch, self.recoding.inward_masks(masks), side)
         return self.recoding.outward_probabilities(inner, masks)
 
-    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+    def predicted(self, batch: Array, masks: BoolArray | None, deterministic: bool) -> Array:
         schema = self.schema
-        batch, single = schema.observations(observation)
-        legal = schema.masks(masks, len(batch))
         if deterministic and not self.recoding.as_amounts:
-            actions = schema.actions_at(self.side_probabilities(batch, legal, "max").argmax(axis=1))
+            actions = schema.actions_at(self.side_probabilities(batch, masks, "max").argmax(axis=1))
         else:
-            actions = self.side_actions(batch, legal, "max", MEDIANS if deterministic else None)
-        return schema.named(actions[0] if single else actions, range(schema.action_size))
+            actions = self.side_actions(batch, masks, "max", MEDIANS if deterministic else None)
+        return schema.named(actions, range(schema.action_size))
 
 
 class Inward(Policy):

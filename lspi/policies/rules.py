@@ -10,7 +10,7 @@ from lspi.data.schema import Schema
 from lspi.features.basis import as_points
 from lspi.policies.base import draw
 from lspi.policies.box import BoxPolicy
-from lspi.policies.supported import _MayDraw
+from lspi.policies.supported import MayDraw
 from lspi.policies.variables import Variable
 from lspi.solvers.products import best_columns
 from lspi.storage.registry import saved_type
@@ -45,7 +45,7 @@ class Conditions:
 
 @saved_type
 @dataclass(eq=False)
-class RulePolicy(_MayDraw):
+class RulePolicy(MayDraw):
     """Each rule has a row of `answers`: scores, of which the best legal one is taken.
 
     If the policy `draws`, they are probabilities instead.

@@ -11,7 +11,7 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.data.positions import Positions
 from lspi.data.roles import SIDES, Roles
 from lspi.data.schema import Schema
-from lspi.policies.adapters import PolicyLike, _Adapter, _Predicting, adapted, as_policy
+from lspi.policies.adapters import Adapter, PolicyLike, Predicting, adapted, as_policy
 from lspi.policies.base import Policy
 from lspi.policies.fitted import FittedPolicy, Player, SidePolicy
 
@@ -41,10 +41,10 @@ class _OwnMasks(SidePolicy):
         return self._policy.probabilities(observations, self._masks(masks), rng)
 
 
-class _OwnObservation(_Adapter):
+class _OwnObservation(Adapter):
     """Someone else's code in a turn-based game, shown observations as the env gave them."""
 
-    def __init__(self, adapter: _Adapter, positions: Positions, agent: int) -> None:
+    def __init__(self, adapter: Adapter, positions: Positions, agent: int) -> None:
         super().__init__(adapter, replace(adapter.schema, observation_space=None))
         self._positions, self._agent, self.has_memory = positions, agent, adapter.has_memory
 
@@ -64,8 +64,8 @@ def _mover(player: PolicyLike, schema: Schema, agent: int) -> Policy:
             raise ValueError(f"this player plays {policy.side!r}, but is needed for {side!r}")
         policy = policy.policy
     if isinstance(policy, FittedPolicy) and not policy.schema.takes_turns:
-        policy = _Predicting(policy, own)
-    if isinstance(policy, _Adapter) and positions is not None:
+        policy = Predicting(policy, own)
+    if isinstance(policy, Adapter) and positions is not None:
         return _OwnObservation(policy, positions, agent)
     return policy
 

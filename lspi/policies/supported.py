@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi.data.schema import Schema
@@ -30,19 +29,19 @@ def supported_actions(logger: LoggerModel, batch: Array, masks: BoolArray | None
     return probabilities >= LEAST_SHARE * probabilities.max(axis=1, keepdims=True)
 
 
-class _MayDraw(FittedPolicy):
-    def _predict(self, observation: Any, masks: ArrayLike | None, deterministic: bool) -> Any:
+class MayDraw(FittedPolicy):
+    """With `deterministic`, its `predict` takes the likeliest action."""
+
+    def predicted(self, batch: Array, masks: BoolArray | None, deterministic: bool) -> Array:
         if not deterministic or self.schema.is_continuous:
-            return super()._predict(observation, masks, deterministic)
-        likeliest = self.probabilities(observation, masks).argmax(axis=-1)
-        return self.schema.named(
-            self.schema.actions_at(likeliest.ravel()).reshape(likeliest.shape)[()]
-        )
+            return super().predicted(batch, masks, deterministic)
+        likeliest = self.side_probabilities(batch, masks, "max").argmax(axis=1)
+        return self.schema.named(self.schema.actions_at(likeliest))
 
 
 @saved_type
 @dataclass(eq=False)
-class ClonePolicy(_MayDraw):
+class ClonePolicy(MayDraw):
     """Draws as the logger does or, without `draws`, takes its likeliest action."""
 
     schema: Schema
@@ -91,7 +90,7 @@ class SupportedPolicy(FittedPolicy):
 
 @saved_type
 @dataclass(eq=False)
-class GuardedPolicy(_MayDraw):
+class GuardedPolicy(MayDraw):
     """Acts by `policy` where the log has been, and as the logger's `clone` elsewhere."""
 
     policy: FittedPolicy
@@ -119,7 +118,7 @@ class GuardedPolicy(_MayDraw):
 
 @saved_type
 @dataclass(eq=False)
-class DeferringPolicy(_MayDraw):
+class DeferringPolicy(MayDraw):
     """Acts by a safer policy, and keeps the one that was `learned` so that its Q can be read."""
 
     learned: Any

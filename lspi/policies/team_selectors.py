@@ -144,7 +144,7 @@ class TeamMinimax(TeamSelector):
         solved = [self.game.solve(part).distributions for part in parts]
         return tuple(map(np.concatenate, zip(*solved, strict=True)))
 
-    def _distributions(
+    def distributions(
         self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str
     ) -> FloatArray:
         """That side's strategy, when a cell without data is a little worse for it than any with."""
@@ -158,14 +158,12 @@ class TeamMinimax(TeamSelector):
             values = own if side == "max" else -own
         return self._solved(values, masks)[SIDES.index(side)]
 
-    def local_strategies(
-        self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str
-    ) -> dict[tuple[int, ...], FloatArray]:
-        """By clique of that side's agents: an axis for the rows, and one for each agent."""
-        plan, found = self.plans[SIDES.index(side)], self._distributions(values, ranks, masks, side)
-        parts = np.split(found, plan.steps.entry_starts[1:-1], axis=1)
+    def by_clique(self, distributions: FloatArray, side: str) -> dict[tuple[int, ...], FloatArray]:
+        """By clique of that side's agents: an axis for any rows, and then one for each agent."""
+        plan = self.plans[SIDES.index(side)]
+        parts = np.split(distributions, plan.steps.entry_starts[1:-1], axis=-1)
         return {
-            tuple(clique): part.reshape(-1, *plan.steps.sizes[list(clique)])
+            tuple(clique): part.reshape(*part.shape[:-1], *plan.steps.sizes[list(clique)])
             for clique, part in zip(plan.cliques, parts, strict=False)
         }
 
@@ -173,7 +171,7 @@ class TeamMinimax(TeamSelector):
         self, values: FloatArray, ranks: Array | None, masks: BoolArray | None, side: str, rng: Any
     ) -> IntArray:
         drawn = self.game.sample(
-            SIDES.index(side), self._distributions(values, ranks, masks, side), rng
+            SIDES.index(side), self.distributions(values, ranks, masks, side), rng
         )
         schema = self.schema
         return (
@@ -187,7 +185,8 @@ class TeamMinimax(TeamSelector):
         require_listable(space := self.schema.roles.space(side))
         settings = all_settings(choices(space)[1])
         joint = np.ones((len(values), len(settings)))
-        for clique, local in self.local_strategies(values, ranks, masks, side).items():
+        distributions = self.distributions(values, ranks, masks, side)
+        for clique, local in self.by_clique(distributions, side).items():
             given = local / np.maximum(local.sum(axis=-1, keepdims=True), 1e-300)
             joint *= given[:, *settings[:, list(clique)].T]
         return joint

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
@@ -18,6 +18,7 @@ from lspi.data.schema import Schema
 from lspi.data.spaces import observation_batch, row_shape
 from lspi.envs.masks import mask_of
 from lspi.policies.base import Policy, one_hot
+from lspi.policies.batches import Checked
 from lspi.policies.fitted import FittedPolicy, Player
 from lspi.policies.selectors import Selector
 from lspi.solvers.products import best_columns
@@ -225,19 +226,8 @@ class TurnPolicy(FittedPolicy):
     def side_probabilities(self, batch: Array, masks: BoolArray | None, side: str) -> FloatArray:
         return one_hot(self.side_actions(batch, masks, side, None), self.action_space)
 
-    def probabilities(
-        self, observations: Any, masks: ArrayLike | None, rng: Generator | None = None
-    ) -> FloatArray:
-        """The mover's."""
-        batch, single = self.schema.observations(observations)
-        found = self.side_probabilities(batch, self.schema.masks(masks, len(batch)), "max")
-        return found[0] if single else found
-
     def player(self, side: str = "max", rng: Generator | None = None) -> Player:
         return _TurnPlayer(self, side, rng)
-
-    def transferred(self, observation_space: Space[Any] | None) -> Self:
-        return self
 
     def to_saved(self) -> dict[str, Any]:
         return {"q": self.q, "schema": self.schema, "seed": self.seed}
@@ -256,9 +246,7 @@ class _TurnPlayer(Player):
         super().__init__(policy, side, rng)
         self._columns = np.zeros(1, np.int64)
 
-    def checked(
-        self, observations: Any, masks: ArrayLike | None
-    ) -> tuple[Array, bool, BoolArray | None]:
+    def checked(self, observations: Any, masks: ArrayLike | None) -> Checked:
         batch, single = self.policy.schema.observations(observations, self.side)
         return batch, single, self.policy.schema.masks(masks, len(batch))
 

@@ -11,6 +11,7 @@ import pytest
 import lspi
 from lspi.agents import FQI, LSPI, BehaviourCloning
 from lspi.features import RBFGrid
+from tests.games import Nim
 
 PENDULUM = "LSPI/InvertedPendulum-v0"
 
@@ -32,12 +33,14 @@ def test_memory_is_that_of_a_block(agent, data):
     tracemalloc.start()
     actions, _ = agent.predict(batch, action_masks=masks)
     probabilities = agent.probabilities(batch, masks)
+    supported = agent.supported(batch)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40e6
     for row in range(0, len(batch), 7001):
         assert actions[row] == agent.predict(batch[row], action_masks=masks[row])[0]
         assert probabilities[row] == pytest.approx(agent.probabilities(batch[row], masks[row]))
+        assert supported[row] == agent.supported(batch[row])
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, dict])
@@ -59,3 +62,23 @@ def test_an_error_says_where_in_the_batch_it_lies(data):
     batch[4070, 1] = np.nan
     with pytest.raises(ValueError, match=r"row 6\b.*from row 4,064"):
         agent.predict(batch)
+
+
+def test_a_long_batch_is_never_converted_whole(data):
+    agent, batch = LSPI(RBFGrid(2)).fit(data), np.zeros((1_000_000, 2), np.float32)
+    agent.supported(batch[0])
+    tracemalloc.start()
+    assert agent.supported(batch).all()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < batch.nbytes / 2
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+@pytest.mark.parametrize("count", [2, 20_000])
+def test_a_player_takes_every_row_for_its_own_move(form, count):
+    agent = lspi.fit(lspi.collect(Nim(limits=(3, 2)), episodes=300, seed=0))
+    for side in ("max", "min"):
+        player = agent.player(side)
+        alone = [player.predict(stones)[0] for stones in range(1, 7)]
+        assert player.predict(form([*range(1, 7)] * count))[0].tolist() == alone * count

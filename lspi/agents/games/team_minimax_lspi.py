@@ -45,14 +45,14 @@ class TeamMinimaxLSPI(LeastSquaresAgent):
             movers = tuple(self.policy_.schema.roles.names(side))
             return {movers: base.strategy(self, observations, side, action_masks)}
         policy, names = self._linear, self.policy_.schema.roles.names(side)
-        batch, single, masks = policy.player(side).checked(observations, action_masks)
-        local = cast(TeamMinimax, policy.selector).local_strategies(
-            *policy.q.ranked(batch), masks, side
+        selector = cast(TeamMinimax, policy.selector)
+        found = policy.player(side).by_blocks(
+            lambda batch, masks: selector.distributions(*policy.q.ranked(batch), masks, side),
+            observations,
+            action_masks,
         )
-        return {
-            tuple(names[i] for i in clique): each[0] if single else each
-            for clique, each in local.items()
-        }
+        local = selector.by_clique(found, side)
+        return {tuple(names[i] for i in clique): each for clique, each in local.items()}
 
 
 @documented_like(TeamMinimaxLSPI.evaluate_policy, TeamMinimaxLSPI)
