@@ -24,6 +24,7 @@ from lspi.lstd.sources import first_chunk
 from lspi.offline.joint_diagnosis import JointDiagnosis
 from lspi.offline.joint_search import JointSearch
 from lspi.policies.adapters import PolicyLike
+from lspi.policies.fitted import FittedPolicy
 from lspi.policies.listed_games import GamePolicy
 from lspi.policies.q_policy import LinearQPolicy
 from lspi.policies.sides import match, whole_policy
@@ -49,6 +50,7 @@ def _prepared(agent: A, dataset: Any, model: EnvLike | None) -> tuple[A, Any, Sc
 
 
 def _followed(policy: Any, schema: Schema) -> Any:
+    """A user's policy as the worker takes it, which differs only if the agents take turns."""
     if not schema.takes_turns or policy is None or isinstance(policy, np.ndarray | list | tuple):
         return policy
     whole = match(policy, schema) if isinstance(policy, dict) else whole_policy(policy, schema)
@@ -59,10 +61,8 @@ def _least_squares(
     agent: LeastSquaresAgent, basis: Basis, data: Dataset, gamma: float, most: int | None
 ) -> tuple[LinearQPolicy, Report]:
     worker = agent._unfitted()
-    worker.gamma, worker.max_iterations = (
-        gamma,
-        min(agent.max_iterations, most or agent.max_iterations),
-    )
+    worker.gamma = gamma
+    worker.max_iterations = min(agent.max_iterations, most or agent.max_iterations)
     worker._fit(worker._open(data, basis=basis), None, None, False)
     return worker._linear, worker.report_
 
@@ -80,7 +80,7 @@ def _search(worker: A, data: Dataset, schema: Schema, task: Dataset, progress: b
     return list(findings)
 
 
-def _seated(policy: LinearQPolicy, schema: Schema, data: Dataset) -> Any:
+def _seated(policy: LinearQPolicy, schema: Schema, data: Dataset) -> FittedPolicy:
     """The same policy, which also takes observations as the env hands them to one player."""
     if schema.takes_turns:
         return TurnPolicy(policy.q, TurnSchema.of(schema, data.observations), policy.seed)

@@ -10,7 +10,7 @@ from lspi.data.dataset import Dataset
 from lspi.features.actions import joined, with_actions_observed
 from lspi.features.basis import as_points
 from lspi.features.scaling import Standardiser
-from lspi.learning.fitted_q import fitted_iteration, reach_of, step_limits
+from lspi.learning.fitted_q import Targets, fitted_iteration, reach_of
 from lspi.learning.regressors import regressor_for
 from lspi.learning.report import Observer, Report
 from lspi.policies.base import Policy
@@ -57,18 +57,12 @@ def fit_box_regressor(
     standardiser, (kind, estimator) = Standardiser.for_data(both), regressor_for(regressor, False)
     inputs, queries = map(standardiser.apply, (both.observations, joined(reached, actions)))
     learner = kind(estimator, inputs, data.weights, queries, int(rng.integers(2**31)))
-    discounts = data.discounts(gamma)
-    targets, models = data.rewards + discounts * origin, [None]
+    targets, models = Targets(data, tally, gamma, origin, clips=regressor == "network"), [None]
 
     def step(number: int) -> tuple[float, float, FloatArray]:
-        nonlocal targets
-        after = learner.update(targets, number).reshape(len(data), -1).max(axis=1)
+        after = learner.update(targets.values, number).reshape(len(data), -1).max(axis=1)
         models[:] = [models[-1], learner.model]
-        size = max(float(np.sqrt(np.mean((after - origin) ** 2))), 1e-4 * abs(origin))
-        if regressor == "network":
-            after = np.clip(after, *step_limits(tally, gamma, number))
-        before, targets = targets, data.rewards + discounts * after
-        return size, float(np.sqrt(np.mean((targets - before) ** 2))), np.empty(0)
+        return targets.update(after, number)
 
     reach = reach_of(tally, gamma, bool(origin), bool(origin))
     report = fitted_iteration(step, reach, max_iterations, tol, observe)

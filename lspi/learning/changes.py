@@ -173,8 +173,8 @@ class ChangeModel:
         for block, changes, own in zip(self._blocks, self._changes, logits, strict=True):
             reached = states[known[0]][:, None, block] + changes
             possible = ((reached >= 0) & (reached < self._sizes[block])).all(axis=2)[known[1]]
-            chances = softmax(np.where(possible, own, -1e9), axis=1) * possible
-            joint = (shares[:, :, None] * chances[:, None]).reshape(len(states), -1)
+            probabilities = softmax(np.where(possible, own, -1e9), axis=1) * possible
+            joint = (shares[:, :, None] * probabilities[:, None]).reshape(len(states), -1)
             width = np.clip((joint >= _LEAST_SHARE).sum(axis=1).max(), 1, _BEAM)
             best = np.argpartition(-joint, width - 1, axis=1)[:, :width]
             after, shares = after[rows, best // len(changes)], joint[rows, best]

@@ -118,8 +118,14 @@ def _one_each(estimator: Any, inputs: FloatArray, examples: Examples, seed: int)
         and estimator.kernel == "rbf"
         and not isinstance(estimator.gamma, str)
     )
-    if not (gaussian and machines):
-        return EstimatorScores(each, len(each), True)
+    if gaussian and machines:
+        return _as_gaussians(each, estimator.gamma)
+    return EstimatorScores(each, len(each), True)
+
+
+def _as_gaussians(each: list[Any], gamma: float) -> NetworkScores:
+    """One layer on all the SVMs' support vectors. An action with no SVM has a fixed score."""
+    machines = [one for one in each if not isinstance(one, float)]
     centres, place = np.unique(
         np.vstack([m.support_vectors_ for m in machines]), axis=0, return_inverse=True
     )
@@ -131,4 +137,4 @@ def _one_each(estimator: Any, inputs: FloatArray, examples: Examples, seed: int)
                 weights[1:, action], place[used : used + len(one.support_)], one.dual_coef_[0]
             )
             used += len(one.support_)
-    return NetworkScores(RBF(centres, (2 * estimator.gamma) ** -0.5), [weights], [offsets])
+    return NetworkScores(RBF(centres, (2 * gamma) ** -0.5), [weights], [offsets])

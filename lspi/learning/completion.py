@@ -166,10 +166,10 @@ class _Completion:
         # An outcome that leaves the listed states tells nothing of value.
         usable, going = moves.terminated | (targets >= 0), ~moves.terminated & (targets >= 0)
         kind = RowIndex(model.kinds).find(np.column_stack([moves.rewards, moves.terminated]))
-        chances = endings[cells, kind] * np.where(moves.terminated, 1, onward[cells, targets])
+        probabilities = endings[cells, kind] * np.where(moves.terminated, 1, onward[cells, targets])
         trust = np.ones(len(counts.cells))
         if len(moves.cells) > len(counts.cells):
-            trust = _trust(moves.cells, moves.weights, chances)
+            trust = _trust(moves.cells, moves.weights, probabilities)
         shares = usable * trust[moves.cells] * moves.weights / counts.weights[moves.cells]
         rest = np.maximum(1 - np.bincount(cells, shares, onward.shape[0]), 0)
         transitions = sparse.diags_array(rest * (endings @ (1 - model.kinds[:, 1]))) @ onward

@@ -1,6 +1,7 @@
 """Fitted Q-iteration: regress Q on r + γ max Q′, again and again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ OUT_OF_BOUNDS = 3.0
 """Fitted values this many times larger than any true one mean that the iteration is diverging."""
 
 
-def step_limits(tally: Tally, gamma: float, steps: int) -> FloatArray:
+def _step_limits(tally: Tally, gamma: float, steps: int) -> FloatArray:
     """The least and the most that the data's rewards allow a return of so many steps to be."""
     going, ending = (np.array([min(each.low, 0), max(each.high, 0)]) for each in tally[:2])
     return ending + going * (min(steps, 1 / (1 - gamma)) if gamma < 1 else steps)
@@ -36,7 +37,29 @@ def reach_of(
     whole = max(abs(worst), abs(best))
     if uses_stand_ins:  # The floor is that of `Problem.size`.
         return lambda steps: max(best - worst, 1e-4 * whole) if is_centred else whole
-    return lambda steps: abs(step_limits(tally, gamma, steps)).max()
+    return lambda steps: abs(_step_limits(tally, gamma, steps)).max()
+
+
+class Targets:
+    """r + γV(s′), from a V that is `origin` everywhere.
+
+    With `clips`, V is kept to what the rewards allow, since a network overshoots without data.
+    """
+
+    def __init__(
+        self, data: Dataset, tally: Tally, gamma: float, origin: float, clips: bool
+    ) -> None:
+        self._rewards, self._discounts = data.rewards, data.discounts(gamma)
+        self._limits = partial(_step_limits, tally, gamma) if clips else None
+        self._origin, self.values = origin, self._rewards + self._discounts * origin
+
+    def update(self, after: FloatArray, number: int) -> tuple[float, float, FloatArray]:
+        """From iteration `number`'s V(s′) to what `fitted_iteration` asks of a step."""
+        size = max(float(np.sqrt(np.mean((after - self._origin) ** 2))), 1e-4 * abs(self._origin))
+        if self._limits is not None:
+            after = np.clip(after, *self._limits(number))
+        before, self.values = self.values, self._rewards + self._discounts * after
+        return size, float(np.sqrt(np.mean((self.values - before) ** 2))), np.empty(0)
 
 
 def fitted_iteration(
@@ -98,24 +121,20 @@ def fit_regressors(
     }
     allowed = top_actions(support.action_ranks(len(data)), data.next_action_masks)
     probabilities = followed and next_probabilities(followed, data, rng)
-    discounts, actions = data.discounts(gamma), range(schema.joint_count)
-    targets, models = data.rewards + discounts * origin, [[None] * len(actions)]
+    targets = Targets(data, tally, gamma, origin, clips=regressor == "network")
+    actions = range(schema.joint_count)
+    models = [[None] * len(actions)]
 
     def step(number: int) -> tuple[float, float, FloatArray]:
-        nonlocal targets
         values = np.full((len(data), len(actions)), support.unknown_value)
         for action, learner in learners.items():
-            values[:, action] = learner.update(targets[groups[action]], number)
+            values[:, action] = learner.update(targets.values[groups[action]], number)
         models[:] = [models[-1], [learners[a].model if a in learners else None for a in actions]]
         if probabilities is None:
             after = values[np.arange(len(data)), best_columns(values, allowed)]
         else:
             after = (values * probabilities).sum(axis=1)
-        size = max(float(np.sqrt(np.mean((after - origin) ** 2))), 1e-4 * abs(origin))
-        if regressor == "network":  # It overshoots a little where it has no data.
-            after = np.clip(after, *step_limits(tally, gamma, number))
-        before, targets = targets, data.rewards + discounts * after
-        return size, float(np.sqrt(np.mean((targets - before) ** 2))), np.empty(0)
+        return targets.update(after, number)
 
     uses_stand_ins = bool(origin) or len(learners) < len(actions)
     reach = reach_of(tally, gamma, uses_stand_ins, bool(origin))

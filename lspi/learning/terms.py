@@ -6,41 +6,25 @@ variable only if that explains more of a target than chance would, among all the
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import combinations, product
-from typing import TypeAlias
+from itertools import product
 
 import numpy as np
 
 from lspi._utils.arrays import FloatArray, IntArray
-from lspi._utils.rows import RowIndex
 from lspi.data.dataset import Dataset
-from lspi.data.positions import own_columns
 from lspi.data.roles import SIDES
 from lspi.data.schema import Schema
-from lspi.features.basis import as_points
-from lspi.features.factored import Factor, Factored
-from lspi.features.grid import Grid
-from lspi.features.learned import FEW_VALUES, are_nested
+from lspi.features.factored import Factored
+from lspi.learning.coded_variables import CodedVariables, Term
 from lspi.solvers.contingency import split_scores, threshold
 from lspi.solvers.elimination import elimination_size
 
-Term: TypeAlias = frozenset[int]
-"""Variables by number: the agents come first, then the columns, then gaps between columns."""
-
-_BINS, _MOST_GAPS, _ROWS_A_CELL, _FEW_CELLS = 4, 150, 25, 40
+_ROWS_A_CELL, _FEW_CELLS = 25, 40
 _OPENINGS, _FOLDS = 8, 4
 _MOST_WEIGHTS, _MOST_ROUNDS, _SWEEPS = 2400, 12, 4
 _ROUND_WORK, _FEWEST_ROWS = 5e8, 5000
 _NEGLIGIBLE = 0.01
 """A share of the target's variance that always counts as noise."""
-
-
-def _edges(values: FloatArray) -> tuple[FloatArray, bool]:
-    """Where to cut a variable, and whether that keeps all its values apart."""
-    if len(distinct := np.unique(values)) <= FEW_VALUES:
-        return (distinct[1:] + distinct[:-1]) / 2, True
-    edges = np.unique(np.quantile(values, np.arange(1, _BINS) / _BINS))
-    return (edges[edges < distinct[-1]] if edges[0] < distinct[-1] else distinct[-2:-1]), False
 
 
 def _cell_means(cells: IntArray, values: FloatArray, counted: FloatArray | None) -> FloatArray:
@@ -55,11 +39,14 @@ class Terms:
     def __init__(self, data: Dataset, schema: Schema, budget: int) -> None:
         self._schema, self._budget, self.agents = schema, budget, len(schema.action_counts)
         self._most_cells = max(len(data) // _ROWS_A_CELL, _FEW_CELLS)
-        self._list_variables(data)
+        self._variables = variables = CodedVariables(data, schema)
+        self._sizes, self._scope = variables.sizes, variables.scope
         self.influence = self._influence(data)
         """For each agent, the columns that its action moves, the surest first."""
         self._errors: FloatArray = np.zeros(len(data))
+        self._floor = 0.0
         self.terms: dict[Term, FloatArray] = {}
+        """Each one's fitted value in every row."""
         for agent in range(self.agents):
             self.terms[self._first_term(agent)] = np.zeros(len(data))
         self._first = list(self.terms)
@@ -67,91 +54,44 @@ class Terms:
         self.left_out: set[tuple[int, ...]] = set()
         """Groups of agents that the data would join, but the budget does not allow."""
 
-    def _list_variables(self, data: Dataset) -> None:
-        points, schema = as_points(data.observations), self._schema
-        firsts, self._copies = RowIndex(points[:: len(points) // 20_000 + 1].T).groups()
-        self._places, self._cuts = [(int(column), -1) for column in firsts], []
-        self._columns = self.agents + np.arange(len(firsts))
-        codes = list((data.actions - schema.first_actions).T.astype(np.uint16))
-        self.binned, ranges = set[int](), {}
-        for place, (column, _) in enumerate(self._places):
-            edges, is_exact = _edges(values := np.ascontiguousarray(points[:, column]))
-            self._cuts.append(edges)
-            codes.append(np.searchsorted(edges, values).astype(np.uint16))
-            self.binned |= set() if is_exact else {self.agents + place}
-            if is_exact and len(edges) > 1 and not np.any(values % 1):
-                ranges[column] = values.min(), values.max()
-        pairs = [
-            (a, b)
-            for a, b in combinations(ranges, 2)
-            if are_nested(ranges[a], ranges[b]) and max(np.ptp(ranges[a]), np.ptp(ranges[b])) > 2
-        ]
-        for a, b in pairs if len(pairs) <= _MOST_GAPS else ():
-            # Beyond a few steps, the direction matters more than the distance.
-            gaps = (points[:, a] - points[:, b]).clip(-2, 2)
-            self._places.append((a, b))
-            self._cuts.append(edges := _edges(gaps)[0])
-            codes.append(np.searchsorted(edges, gaps).astype(np.uint16))
-        self._codes = np.array(codes)
-        self._sizes = np.array([*schema.action_counts, *(len(own) + 1 for own in self._cuts)])
-
     def _influence(self, data: Dataset) -> list[list[int]]:
-        rows = np.flatnonzero(~data.terminated[: self._rows(self.agents * len(self._columns))])
-        scores, agents = np.zeros((len(self._columns), self.agents)), np.arange(self.agents)
-        codes = np.ascontiguousarray(self._codes[: self.agents, rows])
-        for place, variable in enumerate(self._columns) if len(rows) else ():
+        plain, agents = self._variables.plain, np.arange(self.agents)
+        rows = np.flatnonzero(~data.terminated[: self._rows(self.agents * len(plain))])
+        actions = np.ascontiguousarray(self._variables.codes[: self.agents, rows])
+        scores = np.zeros((len(plain), self.agents))
+        for place, column in enumerate(self._variables.columns(plain)) if len(rows) else ():
             before, after = (
-                each.reshape(len(data), -1)[rows, self._places[place][0]].astype(np.float64)
+                each.reshape(len(data), -1)[rows, column].astype(np.float64)
                 for each in (data.observations, data.next_observations)
             )
-            cells, changes = self._codes[variable, rows].astype(np.int64), after - before
-            floor = _NEGLIGIBLE * changes.var()
-            scores[place] = split_scores(cells, changes, codes, self._sizes, agents, floor)
+            cells = self._variables.codes[plain[place], rows].astype(np.int64)
+            floor = _NEGLIGIBLE * (changes := after - before).var()
+            scores[place] = split_scores(cells, changes, actions, self._sizes, agents, floor)
         least, order = threshold(scores.size), np.argsort(-scores, axis=0, kind="stable")
-        return [
-            self._columns[own[scores[own, a] > least]].tolist() for a, own in enumerate(order.T)
-        ]
-
-    def _own(self, agent: int) -> list[int]:
-        """What the agent observes itself, which by default is everything."""
-        if (stated := own_columns(self._schema)) is None:
-            return self._columns.tolist()
-        return np.unique(self._columns[self._copies[stated[agent]]]).tolist()
+        return [plain[own[scores[own, a] > least]].tolist() for a, own in enumerate(order.T)]
 
     def _first_term(self, agent: int) -> Term:
         """On all that the agent observes if that is little, and else on what it moves."""
-        own, term = frozenset([agent, *self._own(agent)]), frozenset([agent])
-        is_private = len(own) <= len(self._columns)
-        if self._size(own) <= (self._most_cells if is_private else _FEW_CELLS):
+        own, term = frozenset([agent, *self._variables.observed_by(agent)]), frozenset([agent])
+        is_private = len(own) <= len(self._variables.plain)
+        if self._variables.size(own) <= (self._most_cells if is_private else _FEW_CELLS):
             return frozenset(v for v in own if v == agent or self._sizes[v] > 1)
         for variable in self.influence[agent]:
-            if self._size(term | {variable}) <= min(self._most_cells, _FEW_CELLS * 2):
+            if self._variables.size(term | {variable}) <= min(self._most_cells, _FEW_CELLS * 2):
                 term |= {variable}
         return term
 
-    def _size(self, term: Term) -> int:
-        return math.prod(self._sizes[list(term)].tolist())
-
     def _weights(self, terms: Iterable[Term]) -> int:
-        return sum(map(self._size, terms))
+        return sum(map(self._variables.size, terms))
 
     def _rows(self, tests: int) -> int:
+        """How many rows each of so many tests can afford."""
         return max(int(_ROUND_WORK / max(tests, 1)), _FEWEST_ROWS)
-
-    def _cells(self, term: Term, rows: int | None = None) -> IntArray:
-        cells = np.zeros(self._codes[0, :rows].shape, np.int64)
-        for variable in sorted(term):
-            cells *= self._sizes[variable]
-            cells += self._codes[variable, :rows]
-        return cells
-
-    def scope(self, term: Term) -> tuple[int, ...]:
-        return tuple(sorted(variable for variable in term if variable < self.agents))
 
     @property
     def scopes(self) -> list[tuple[int, ...]]:
         """The groups of several agents that some term joins, less those within another."""
-        groups = {frozenset(self.scope(term)) for term in self.terms}
+        groups = {frozenset(self._scope(term)) for term in self.terms}
         widest = (own for own in groups if len(own) > 1 and not any(own < g for g in groups))
         return sorted(tuple(sorted(own)) for own in widest)
 
@@ -159,7 +99,7 @@ class Terms:
         """One sweep of backfitting, on the rows that are `counted`."""
         for term in terms:
             rest = self._errors + self.terms[term]
-            self.terms[term] = _cell_means(self._cells(term), rest, counted)
+            self.terms[term] = _cell_means(self._variables.cells(term), rest, counted)
             self._errors = rest - self.terms[term]
 
     def _fit(self, targets: FloatArray, counted: FloatArray | None = None) -> None:
@@ -187,7 +127,7 @@ class Terms:
             values[held_out] = (targets - self._errors)[held_out]
             for (term, fitted), (side, agents) in product(self.terms.items(), enumerate(sides)):
                 if term & agents:
-                    usual = _cell_means(self._cells(term - agents), fitted, counted)
+                    usual = _cell_means(self._variables.cells(term - agents), fitted, counted)
                     advantages[side] += held_out * (fitted - usual)
         return values, advantages
 
@@ -195,10 +135,10 @@ class Terms:
         self, base: Term, tried: list[int], rows: int | None = None, is_free: bool = False
     ) -> FloatArray:
         """Unless they are free, more cells must be worth their price by Schwarz's criterion."""
-        cells, errors = self._cells(base, rows), self._errors[:rows]
+        cells, errors = self._variables.cells(base, rows), self._errors[:rows]
         price = 0.0 if is_free else math.log(len(self._errors)) * len(cells) / len(self._errors)
         return split_scores(
-            cells, errors, self._codes, self._sizes, np.array(tried), self._floor, price
+            cells, errors, self._variables.codes, self._sizes, np.array(tried), self._floor, price
         )
 
     def _steps(self, joins: bool) -> Iterator[tuple[Term, list[int]]]:
@@ -210,7 +150,7 @@ class Terms:
         lone = [frozenset([agent]) for agent in range(self.agents)]
         bases = [*(lone if joins else [frozenset[int]()]), *self.terms]
         if joins:
-            columns = [v for v in self._columns.tolist() if self._sizes[v] > 1]
+            columns = [v for v in self._variables.plain.tolist() if self._sizes[v] > 1]
             is_small = self.agents**2 * len(columns) * _FEWEST_ROWS <= _ROUND_WORK / 2
             for agent, first in enumerate(self._first):
                 near = columns if is_small else {*first, *self.influence[agent]}
@@ -223,26 +163,27 @@ class Terms:
                 yield base, tried
 
     def _additions(self, base: Term, joins: bool) -> list[int]:
-        if joins and not self.scope(base):
+        if joins and not self._scope(base):
             return []
         kind = range(self.agents) if joins else range(self.agents, len(self._sizes))
-        room = self._most_cells / self._size(base)
+        room = self._most_cells / self._variables.size(base)
         return [v for v in kind if v not in base and 1 < self._sizes[v] <= room]
 
     def _is_affordable(self, term: Term) -> bool:
         terms = [*(each for each in self.terms if not each <= term), term]
         if self._weights(terms) > self._most_weights:
             return False
-        if not any(set(scope := self.scope(term)) <= each for each in self.terms):
+        if not any(set(scope := self._scope(term)) <= each for each in self.terms):
             roles, sizes = self._schema.roles, self._sizes[: self.agents].tolist()
             for sign in set(roles.signs):
-                own = [[a for a in self.scope(each) if roles.signs[a] == sign] for each in terms]
+                own = [[a for a in self._scope(each) if roles.signs[a] == sign] for each in terms]
                 if elimination_size(sizes, own) > self._budget + sum(sizes) * max(sizes):
                     self.left_out.add(scope)
                     return False
         return True
 
     def _round(self, joins: bool) -> bool:
+        """Add each step that passes its test, the surest first. Gives whether any did."""
         steps = list(self._steps(joins))
         tests = sum(len(tried) for _, tried in steps)
         least, found, grew = threshold(tests), [], False
@@ -270,7 +211,7 @@ class Terms:
 
     def _cost(self, term: Term, errors: FloatArray) -> float:
         """The squared error that the term would leave, in variances, and the price of its cells."""
-        counts = np.bincount(cells := self._cells(term))
+        counts = np.bincount(cells := self._variables.cells(term))
         left = errors @ errors - (np.bincount(cells, errors) ** 2 / np.maximum(counts, 1)).sum()
         return left / (errors.var() + self._floor + 1e-300) + 2 * np.count_nonzero(counts)
 
@@ -279,9 +220,11 @@ class Terms:
 
         Pairs are tried whole, since neither half of "beside the goal" tells much alone.
         """
-        lone, own = frozenset([agent]), [t for t in self.terms if self.scope(t) == (agent,)]
-        moved = set(self.columns(self.influence[agent]))
-        singles = [v for v in self._additions(lone, False) if moved & set(self.columns([v]))]
+        lone, own = frozenset([agent]), [t for t in self.terms if self._scope(t) == (agent,)]
+        moved = set(self._variables.columns(self.influence[agent]))
+        singles = [
+            v for v in self._additions(lone, False) if moved & set(self._variables.columns([v]))
+        ]
         if not own or not singles:
             return
         errors, self._errors = self._errors, self._errors + self.terms[own[0]]
@@ -342,27 +285,15 @@ class Terms:
         score = split_scores(one, self._errors, cells[None], sizes, one[:1], self._floor)
         return bool(score[0] > threshold(1))
 
-    def columns(self, variables: Iterable[int]) -> list[int]:
-        """Those of the observation that the variables read."""
-        places = (self._places[v - self.agents] for v in variables if v >= self.agents)
-        return list(dict.fromkeys(column for pair in places for column in pair if column >= 0))
-
     def columns_of(self, agent: int) -> list[int]:
         """Those that its action moves, and then those that its terms read."""
         read = {variable for term in self.terms if agent in term for variable in term}
-        return self.columns([*sorted(self.influence[agent]), *sorted(read)])
+        return self._variables.columns([*sorted(self.influence[agent]), *sorted(read)])
 
     @property
     def uses_bins(self) -> bool:
-        return any(term & self.binned for term in self.terms)
+        return any(term & self._variables.binned for term in self.terms)
 
     def basis(self) -> Factored:
-        names, factors = self._schema.roles.agents, []
-        for term in sorted(self.terms, key=lambda term: (len(term), sorted(term))):
-            own = sorted(v - self.agents for v in term if v >= self.agents)
-            columns = self.columns(sorted(term)) or [0]
-            places = [[-1 if c < 0 else columns.index(c) for c in self._places[v]] for v in own]
-            edges = np.concatenate([[], *(self._cuts[v] for v in own)])
-            grid = Grid(np.array(places, np.int64), self._sizes[self.agents :][own], edges)
-            factors.append(Factor([names[a] for a in self.scope(term)], grid, columns))
-        return Factored(factors)
+        ordered = sorted(self.terms, key=lambda term: (len(term), sorted(term)))
+        return Factored([self._variables.factor(term) for term in ordered])

@@ -180,7 +180,7 @@ def exploitability(
         replies = model.tables.against(_probabilities(agent, model, side), side)
         own = -plan(replies, best.gamma_, start=-sign * best.values).values
     else:
-        model.schema.roles.columns(side)
+        model.schema.roles.columns(side)  # Refuses a side that is not there.
         own = policy_values(agent, model, gamma=best.gamma_)
     loss, doubt = (
         model.start_chances() @ (sign * best.values - own),

@@ -42,7 +42,7 @@ class _Node(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    chance: float
+    probability: float
     reward: float
     node: _Node | None
     """None after an ending."""
@@ -86,15 +86,15 @@ class _Clones(_Replays):
 
     most = MOST_CLONES
 
-    def _settled(self, state: Any, chance: float, before: Any) -> Iterator[_Outcome]:
+    def _settled(self, state: Any, probability: float, before: Any) -> Iterator[_Outcome]:
         if state.is_chance_node():
             for outcome, share in state.chance_outcomes():
-                yield from self._settled(state.child(outcome), chance * share, before)
+                yield from self._settled(state.child(outcome), probability * share, before)
             return
         agents, gained = self._view.agents, np.subtract(state.returns(), before)
         reward = self._view.reward(dict(zip(agents, gained, strict=True)), self.maximisers)
         if state.is_terminal():
-            yield _Outcome(chance, reward, None)
+            yield _Outcome(probability, reward, None)
             return
         has_own = state.get_game().get_type().provides_observation_tensor
         tensor = state.observation_tensor if has_own else state.information_state_tensor
@@ -104,7 +104,7 @@ class _Clones(_Replays):
             mask[state.legal_actions(player)] = True
             observations[agents[player]] = np.array(tensor(player))
             infos[agents[player]] = {"action_mask": mask}
-        yield _Outcome(chance, reward, self._node(observations, infos, state))
+        yield _Outcome(probability, reward, self._node(observations, infos, state))
 
     def starts(self) -> Iterator[_Outcome]:
         return self._settled(openspiel_game(self._env).new_initial_state(), 1.0, 0.0)
@@ -155,24 +155,24 @@ def _walk(game: _Replays, probe: Dataset) -> tuple[Dataset, dict[int, float], Ar
         return found
 
     start: dict[int, float] = {}
-    for chance, _, node in game.starts():
-        start[number(node)] = start.get(number(node), 0.0) + chance
+    for probability, _, node in game.starts():
+        start[number(node)] = start.get(number(node), 0.0) + probability
     rows, pairs = [], 0
     for state, node in enumerate(nodes):  # The list grows meanwhile.
         for action in () if node.handle is None else _legal_actions(node, probe.action_space):
             rows += [
-                (state, action, o.chance, o.reward, number(o.node))
+                (state, action, o.probability, o.reward, number(o.node))
                 for o in game.outcomes(node, action)
             ]
             if (pairs := pairs + 1) > game.most or len(nodes) > MOST_STATES:
                 raise _too_large(game.most)
-    before, actions, chances, rewards, after = map(np.array, zip(*rows, strict=True))
+    before, actions, probabilities, rewards, after = map(np.array, zip(*rows, strict=True))
     width = int(probe.schema.action_counts.sum())
     masks = np.array([np.ones(width, np.bool_) if n.mask is None else n.mask for n in nodes])
     # Numbers stand for the states, whose rows may be long.
     listed = Dataset(
-        before, actions, rewards, after, after < 0, weights=chances, action_masks=masks[before],
-        action_space=probe.action_space, metadata=probe.metadata, copy=False,
+        before, actions, rewards, after, after < 0, weights=probabilities, copy=False,
+        action_masks=masks[before], action_space=probe.action_space, metadata=probe.metadata,
     )  # fmt: skip
     return listed, start, np.array([node.row for node in nodes])
 

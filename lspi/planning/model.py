@@ -289,7 +289,7 @@ def _checked_transitions(given: Any, shape: tuple[int, ...], legal: Any, episodi
 
 def _from_toy_text(env: Any, metadata: dict[str, Any]) -> Model:
     size, actions = int(env.observation_space.n), int(env.action_space.n)
-    row, chance, target, reward, ended = np.array(
+    row, probability, target, reward, ended = np.array(
         [
             (state * actions + action, *outcome)
             for state in range(size)
@@ -299,8 +299,8 @@ def _from_toy_text(env: Any, metadata: dict[str, Any]) -> Model:
     ).T
     cells = (row.astype(np.int64), target.astype(np.int64))
     model = Model.from_arrays(
-        sparse.csr_array((chance * (1 - ended), cells), (size * actions, size)),
-        np.bincount(cells[0], chance * reward, size * actions).reshape(size, actions),
+        sparse.csr_array((probability * (1 - ended), cells), (size * actions, size)),
+        np.bincount(cells[0], probability * reward, size * actions).reshape(size, actions),
         start=getattr(env, "initial_state_distrib", None),
         episodic=True,
     )

@@ -17,7 +17,7 @@ from lspi.data.positions import Positions
 from lspi.data.schema import Schema
 from lspi.data.spaces import observation_batch, row_shape
 from lspi.envs.masks import mask_of
-from lspi.policies.base import Policy, one_hot
+from lspi.policies.base import Policy, draw, one_hot
 from lspi.policies.batches import Checked
 from lspi.policies.fitted import FittedPolicy, Player
 from lspi.policies.selectors import Selector
@@ -164,7 +164,7 @@ class ByMover(Policy):
         self.action_space = by_mover_schema(self.schema).action_space
 
     def choose(self, observations: Any, masks: BoolArray | None, rng: Generator) -> Any:
-        raise NotImplementedError("it only tells its probabilities")
+        return draw(self.probabilities(observations, masks, rng), rng)
 
     def probabilities(
         self, observations: Any, masks: BoolArray | None, rng: Generator

@@ -68,12 +68,12 @@ class ApproximateLP(LinearAgent):
         schema = schema_for(self, example := collect(model, steps=2, seed=0), TeamGreedy)
         if (gamma := schema.discount(self.gamma)) == 1:
             raise ValueError("gamma must be below 1, or no values bound the optimal ones")
-        network = FactoredModel(simulator.parts(), schema)
-        terms = self._terms(network)
-        ahead = [network.expected(columns, table) for columns, table in terms]
-        q_scopes = [*(network.scope([part]) for part in network.parts), *(s for s, _ in ahead)]
-        plan = Elimination(network.sizes, [*q_scopes, *(c for c, _ in terms)], network.names)
-        rewards = np.concatenate([part.rewards for part in network.parts])
+        factored = FactoredModel(simulator.parts(), schema)
+        terms = self._terms(factored)
+        ahead = [factored.expected(columns, table) for columns, table in terms]
+        q_scopes = [*(factored.scope([part]) for part in factored.parts), *(s for s, _ in ahead)]
+        plan = Elimination(factored.sizes, [*q_scopes, *(c for c, _ in terms)], factored.names)
+        rewards = np.concatenate([part.rewards for part in factored.parts])
         future = gamma * sparse.block_diag([sparse.csr_array(table) for _, table in ahead])
         present = sparse.block_diag([sparse.csr_array(table) for _, table in terms])
         slopes = sparse.vstack(
@@ -84,29 +84,29 @@ class ApproximateLP(LinearAgent):
         weights = least_upper_bound(plan, offsets, slopes.tocsr(), costs)
 
         # Q = r + γ E V′ is itself a sum of factors.
-        basis = Factored([network.as_factor(scope) for scope in q_scopes])
+        basis = Factored([factored.as_factor(scope) for scope in q_scopes])
         q = np.append(rewards, future @ weights)
         reason = f"the optimal values average at most {costs @ weights:.6g} over all states"
         self.policy_ = linear_policy(basis, schema, example.observations, q, TeamGreedy, self.seed)
         self.gamma_, self.report_ = gamma, solved(q, True, reason)
         return self
 
-    def _terms(self, network: FactoredModel) -> list[tuple[list[int], FloatArray]]:
+    def _terms(self, factored: FactoredModel) -> list[tuple[list[int], FloatArray]]:
         """V's tables: their columns, and the features of each setting. The first is a constant."""
         given: Any = Factored([]) if self.features is None else as_basis(self.features, self.seed)
         if not isinstance(given, Factored):
             given = Factored([Factor([], given)])
-        factors = given.factors or [Factor([], Tabular(), part.columns) for part in network.parts]
+        factors = given.factors or [Factor([], Tabular(), part.columns) for part in factored.parts]
         if any(factor.shared is not None for factor in factors):
             raise ValueError("ApproximateLP gives each factor its own weights: leave shared out")
         terms = []
         for factor in factors:
             columns = [
-                *(range(network.columns) if factor.columns is None else factor.columns.tolist())
+                *(range(factored.columns) if factor.columns is None else factor.columns.tolist())
             ]
-            if not 0 <= min(columns) <= max(columns) < network.columns:
-                raise ValueError(f"columns {columns} are not among a state's {network.columns}")
-            seen = network.settings(columns)
+            if not 0 <= min(columns) <= max(columns) < factored.columns:
+                raise ValueError(f"columns {columns} are not among a state's {factored.columns}")
+            seen = factored.settings(columns)
             zeros = np.zeros(len(seen))
             basis = factor.features.fit(Dataset(seen, zeros, zeros, seen, zeros))
             terms.append((columns, dense(basis.transform(seen))))
