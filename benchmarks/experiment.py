@@ -2,6 +2,7 @@
 
 import csv
 import resource
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -84,11 +85,16 @@ class Experiment:
             return Rows()
         with path.open(newline="", encoding="utf-8") as file:
             rows = [row for row in csv.DictReader(file) if task_of(row) in self.settings]
+        counts = Counter((row["setting"], row["seed"]) for row in rows)
+        if twice := [key for key, count in counts.items() if count > 1]:
+            raise ValueError(f"{path} has setting and seed {twice[0]} twice: delete one row")
         found = Rows(sorted(rows, key=lambda row: list(self.settings).index(task_of(row))))
         found.limits = self.limits
         return found
 
     def store(self, folder: Path, label: str, seed: int, cpu: float, found: dict[str, Any]) -> None:
+        if any((task_of(row), int(row["seed"])) == (label, seed) for row in self.stored(folder)):
+            return  # Another run of this experiment got there first.
         several = isinstance(next(iter(found.values())), dict)
         parts = found if several else {label: found}
         rows = [

@@ -28,6 +28,16 @@ def test_a_run_resumes_and_gives_the_committed_rows(tmp_path):
     assert ours == pytest.approx(committed[:2], rel=1e-4)
 
 
+def test_no_setting_and_seed_is_stored_twice(tmp_path):
+    flow, path = KNOWN["flow"], tmp_path / "flow.csv"
+    for measure in (1.0, 2.0):
+        flow.store(tmp_path, next(iter(flow.settings)), 0, 0, dict.fromkeys(flow.formats, measure))
+    header, row = path.read_text().splitlines(keepends=True)
+    path.write_text(header + row + row)
+    with pytest.raises(ValueError, match="twice"):
+        flow.stored(tmp_path)
+
+
 def test_dask_workers_give_the_same_rows(tmp_path):
     options = {
         "processes": False,
