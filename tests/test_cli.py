@@ -201,3 +201,12 @@ def test_a_controllers_log_of_forces_is_not_given_the_recipe(run, monkeypatch):
     lspi.collect(env, policy=steady, steps=500, seed=0).save("controlled")
     monkeypatch.setattr("lspi.offline.box_q_learning._ROUNDS", 2)
     assert run("fit controlled -o agent")["method"] == "Portfolio"
+
+
+@pytest.mark.parametrize(("sides", "gamma"), [([0, 1], 0.9), ([0], 0.99)])
+def test_games_and_teams_get_the_gamma_that_python_gives_them(run, sides, gamma):
+    states, actions = np.random.default_rng(0).integers(2, size=(2, 200, 2))
+    stated = {"agents": [0, 1], "maximisers": sides}
+    data = lspi.Dataset(states, actions, actions[:, 0], states, states[:, 0], metadata=stated)
+    data.save("data.npz")
+    assert run("fit data.npz -o agent")["gamma"] == lspi.fit(data).gamma_ == gamma

@@ -40,6 +40,7 @@ ENVS: dict[str, Callable[[], Any]] = {
     "soccer": lambda: "LSPI/Soccer-v0",
     "simple_spread": partial(spread, 2),
     "foraging": lambda: "lbforaging:Foraging-5x5-2p-1f-v3",
+    "foraging with three": lambda: "lbforaging:Foraging-6x6-3p-2f-v3",
 }
 
 
@@ -148,14 +149,15 @@ goofspiel has four cards and perfect information. Soccer is ours, on 4×4.
         "other_teams",
         "simple_spread and level-based foraging",
         f"""
-{_CALL} Both have two agents, 15,000 steps of data and 200 episodes of scoring. simple_spread's
-return is the agents' mean. Foraging, on 5×5 with one food, sums the two, so its most is 1. "Random"
-is the mean return in the data.
+{_CALL} Each has 15,000 steps of data and 200 episodes of scoring. simple_spread has two agents,
+and its return is their mean. Foraging has two agents on 5×5 with one food, or three on 6×6 with two
+foods. Its return is their sum, which is at most 1. "Random" is the mean return in the data.
 """,
         team,
         {
             "simple_spread": {"task": "simple_spread", "steps": 15_000, "shares": 1},
             "foraging": {"task": "foraging", "steps": 15_000, "shares": 2},
+            "foraging with three": {"task": "foraging with three", "steps": 15_000, "shares": 3},
         },
         10,
         {"return": ".2f", "random": ".2f", SECONDS: ".1f"},

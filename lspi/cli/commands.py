@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lspi._utils.text import printable
-from lspi.agents import Agent
+from lspi.agents import LSPI, Agent
 from lspi.agents.amounts import logger_of
 from lspi.agents.explanation import explain
 from lspi.agents.portfolio import fit
@@ -198,7 +198,7 @@ def fit_command(arguments: Namespace) -> Result:
     data = files.open_log(arguments)
     first = first_chunk(data)
     assumed = arguments.gamma is None and first.metadata.get("gamma") is None
-    if assumed:
+    if assumed and lookup.agent_for(first) is LSPI:  # Games and teams have their own default.
         settings["gamma"] = _USUAL_GAMMA
     experiment = lookup.recipe_behind(first.metadata)
     if (experiment and _suits_a_recipe(data)) or settings.keys() - {"gamma", "seed"}:
@@ -210,7 +210,7 @@ def fit_command(arguments: Namespace) -> Result:
     if agent.report_.status == "diverged":
         return Result(f"{text}\nNothing was saved.", facts, status=1)
     agent.save(arguments.output)
-    note = f"The data states no discount factor, so it is {_USUAL_GAMMA}: --gamma sets it.\n"
+    note = f"The data states no discount factor, so it is {agent.gamma_:g}: --gamma sets it.\n"
     return _saved(Result(note * assumed + text, facts), arguments)
 
 
