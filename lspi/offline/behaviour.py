@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 from numpy.random import Generator
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.rows import RowIndex
 from lspi.data.schema import Schema
 from lspi.features.basis import as_points
 from lspi.features.indicators import as_float32
-from lspi.offline.columns import Encoder, telling_columns
+from lspi.offline.columns import Encoder, correlated, telling_columns
 from lspi.offline.log import Log
 from lspi.policies.base import Policy, draw
 from lspi.solvers.losses import CLASSES, Head
@@ -24,7 +24,7 @@ from lspi.storage.registry import saved_type
 
 _EPOCHS, _HIDDEN, _RATE = 6, 32, 0.02
 _MOST_EXPLORATION = 0.9
-_AMPLE_HELD_OUT, _FALSE_ALARMS = 2000, 0.01
+_AMPLE_HELD_OUT = 2000
 _PRIOR_ROWS = np.geomspace(1e-3, 1e3, 19)
 
 
@@ -113,12 +113,7 @@ class NetworkBehaviour(Behaviour):
 
 def correlated_columns(encoder: Encoder, log: Log, taken: FloatArray) -> IntArray:
     """Those that go with a column of `taken`. A few held-out rows would miss what all rows show."""
-    inputs = encoder(log.points)
-    left, right = (each - np.average(each, 0, log.weights) for each in (inputs, taken))
-    left = left * log.weights[:, None]
-    limit = ndtri(_FALSE_ALARMS / 2 / max(left.shape[1] * right.shape[1], 1)) ** 2
-    is_correlated = (left.T @ right) ** 2 > limit * (left.T**2 @ right**2)
-    owners = encoder.owners[is_correlated.any(axis=1)]
+    owners = encoder.owners[correlated(encoder(log.points), taken, log.weights)]
     return owners[owners >= 0]
 
 

@@ -34,7 +34,7 @@ _KERNELS = ((1.0, 1e-6), (0.5, 1e-5))
 
 
 def box_network_learners(estimators: Estimators, seed: int | None) -> dict[str, Learner]:
-    shared = BoxQLearner(estimators.cleaned, estimators.behaviour, estimators.simulation.model)
+    shared = BoxQLearner(estimators.cleaned, estimators.behaviour, estimators.practice_model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
     return {
         name: partial(shared.learn, settings, rng)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import ndtri
 
 from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi.offline.log import Log
@@ -18,6 +19,7 @@ _ROOM = 3
 _LIMIT_SHARE = 2e-3
 _SIGNIFICANT = 3.0
 """Standard errors. About one column of pure noise in a thousand passes."""
+_FALSE_ALARMS = 0.01
 
 
 class Category(NamedTuple):
@@ -173,6 +175,22 @@ class ActionInputs:
         return np.hstack([encoder(points), amounts, idle], dtype=np.float32)
 
 
+def correlated(
+    inputs: Array, targets: FloatArray, weights: FloatArray, tests: int = 1
+) -> BoolArray:
+    """Whether each input goes with some target, allowing for all their pairs in so many tests."""
+    left, right = (each - np.average(each, 0, weights) for each in (inputs, targets))
+    left = left * weights[:, None]
+    limit = ndtri(_FALSE_ALARMS / 2 / max(tests * left.shape[1] * right.shape[1], 1)) ** 2
+    return ((left.T @ right) ** 2 > limit * (left.T**2 @ right**2)).any(axis=1)
+
+
+def is_significant(differences: FloatArray) -> BoolArray:
+    """Whether each column's mean is clearly above 0."""
+    error = differences.std(axis=0) / np.sqrt(len(differences))
+    return differences.mean(axis=0) > _SIGNIFICANT * error
+
+
 def telling_columns(
     network: Network, encoder: Encoder, inputs: Array, targets: Array, rng: Generator
 ) -> IntArray:
@@ -181,7 +199,6 @@ def telling_columns(
     for column in encoder.columns:
         own, shuffled = np.flatnonzero(encoder.owners == column), inputs.copy()
         shuffled[:, own] = rng.permutation(inputs[:, own])
-        harm = network.losses(shuffled, targets) - losses
-        if (harm.mean(axis=0) > _SIGNIFICANT * harm.std(axis=0) / np.sqrt(len(harm))).any():
+        if is_significant(network.losses(shuffled, targets) - losses).any():
             found.append(column)
     return np.array(found, np.int64)

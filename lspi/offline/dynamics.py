@@ -1,6 +1,7 @@
 """An ensemble of networks that predict a log's next observations, rewards and endings."""
 
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -9,6 +10,7 @@ from lspi._utils.arrays import Array, BoolArray, FloatArray, IntArray
 from lspi._utils.threads import workers
 from lspi.features.basis import as_points
 from lspi.offline.columns import ActionInputs, Encoder, Kinds
+from lspi.offline.exogenous import Chain
 from lspi.offline.learned_model import LearnedModel
 from lspi.offline.log import Log
 from lspi.offline.predictors import Endings, Motion, Predictor, Rewards, Trend
@@ -77,7 +79,22 @@ class Ensemble(LearnedModel):
         changes = (log.next_points - log.points)[:, self.encoder.columns] * going[:, None]
         self._change_scale = np.sqrt((changes**2).mean(axis=0)) + 1e-12
         inputs = self._actions(self.encoder, log.points, log.actions)
-        whole_rows = self._with_changes(inputs, log.points, log.next_points)
+        chains = (Chain(log, category) for category in self._kinds.categories)
+        self._exogenous = {
+            number: chain
+            for number, chain in enumerate(chains)
+            if not chain.has_a_cause(inputs[going], log.weights[going])
+        }
+        self._train(inputs, rng)
+
+    def redrawn(self, rng: Generator) -> Self:
+        """An ensemble on the same columns, with members of its own."""
+        twin, log = copy(self), self._log
+        twin._train(self._actions(self.encoder, log.points, log.actions), rng)
+        return twin
+
+    def _train(self, inputs: Array, rng: Generator) -> None:
+        whole_rows = self._with_changes(inputs, self._log.points, self._log.next_points)
         with workers(None, MEMBERS) as each:
             self._members = list(
                 each(lambda own: self._member(inputs, whole_rows, own), rng.spawn(MEMBERS))
@@ -99,7 +116,8 @@ class Ensemble(LearnedModel):
         motion, spreads = None, errors
         if self._kinds.heads:
             motion = Motion(log, self._kinds, inputs, weights, _MOTION_EPOCHS, rng)
-            means, spreads, _ = motion(inputs[rows])
+            motion.prefer_counts(self._exogenous)
+            means, spreads, _ = motion(inputs[rows], log.points[rows])
             errors = errors - means
         groups, count = self._actions.groups(log.actions[rows]), self._actions.count
         return _Member(motion, rewards, endings, _Donors(rows, groups, count, errors, spreads))
@@ -114,7 +132,7 @@ class Ensemble(LearnedModel):
         for (motion, _, _, donors), own in shares:
             means = spreads = changes[own]
             if motion:
-                means, spreads, logits[own] = motion(inputs[own])
+                means, spreads, logits[own] = motion(inputs[own], points[own])
             if donors:
                 drawn = donors.draw(self._actions.groups(actions[own]), spreads, noise[own, 0])
                 changes[own], lenders[own] = (

@@ -15,6 +15,7 @@ from lspi.offline.action_forms import Form
 from lspi.offline.behaviour import CountedBehaviour, cloned_by_network
 from lspi.offline.box_behaviour import cloned_in_box
 from lspi.offline.box_fitted_q import BoxFittedQ
+from lspi.offline.dynamics import Ensemble
 from lspi.offline.fitted_q import FittedQ, Successors, q_values
 from lspi.offline.importance import Reweighted
 from lspi.offline.log import Log
@@ -29,7 +30,7 @@ from lspi.policies.supported import ClonePolicy
 ESTIMATORS = ("model", "fqe", "wis", "wdr")
 _DIVERGED = "its regressions diverge"
 _FEWEST_EFFECTIVE = 5
-_STREAMS = ("behaviour", "model", "fqe", "simulated rows", "acting")
+_STREAMS = ("behaviour", "model", "fqe", "simulated rows", "acting", "practice")
 
 
 class _Rows(NamedTuple):
@@ -89,6 +90,11 @@ class Estimators:
     @cached_property
     def simulation(self) -> Simulation:
         return Simulation(self.log, self.cleaned, self.behaviour, self._rng("model"))
+
+    @cached_property
+    def practice_model(self) -> Ensemble:
+        """For policies to learn on. They exploit its errors, so it must not be their judge."""
+        return self.simulation.model.redrawn(self._rng("practice"))
 
     @cached_property
     def fitted_q(self) -> FittedQ:

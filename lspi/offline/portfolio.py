@@ -69,7 +69,7 @@ def network_learners(
 ) -> dict[str, Learner]:
     if estimators.is_tabular:
         return {}
-    shared = QLearner(estimators.cleaned, estimators.behaviour, estimators.simulation.model)
+    shared = QLearner(estimators.cleaned, estimators.behaviour, estimators.practice_model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
     networks: dict[str, Any] = {
         name: once(partial(shared.learn, settings, rng))

@@ -3,14 +3,15 @@
 Each is a linear trend, which carries past the edge of the data, plus a network for what is left.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
 from lspi._utils.arrays import Array, FloatArray, IntArray
-from lspi.offline.columns import Encoder, Kinds, telling_columns
+from lspi.offline.columns import Encoder, Kinds, is_significant, telling_columns
+from lspi.offline.exogenous import Chain
 from lspi.offline.log import Log
 from lspi.solvers.losses import CLASSES, MEAN, Head, gaussians
 from lspi.solvers.network import Network
@@ -98,6 +99,7 @@ class Predictor:
                 rng,
                 emphasis=emphasis,
             )
+        self._held_rows = split.held_out
         self._held_out = inputs[split.held_out], targets[split.held_out]
 
     def relied_on(self, encoder: Encoder, rng: Generator) -> IntArray:
@@ -135,13 +137,30 @@ class Motion(Predictor):
             64,
             rng,
         )
+        self._categories, self._weights = kinds.categories, weights[going]
+        self._counted: dict[int, FloatArray] = {}
 
-    def __call__(self, inputs: Array) -> tuple[FloatArray, FloatArray, Array]:
+    def prefer_counts(self, chains: Mapping[int, Chain]) -> None:
+        """For the categories with these numbers, unless the network clearly predicts one better."""
+        held, others = self._held_rows, self._weights.copy()
+        others[held] *= len(held) == len(others)
+        losses = self.network.losses(*self._held_out)[:, self._count :]
+        for number, chain in chains.items():
+            counted = -chain.log_probabilities(others)[chain.before[held], chain.after[held]]
+            if not is_significant(counted - losses[:, number]):
+                self._counted[number] = chain.log_probabilities(self._weights)
+
+    def __call__(self, inputs: Array, points: FloatArray) -> tuple[FloatArray, FloatArray, Array]:
         """The means and spreads of the numbers' changes, and the categories' logits."""
         outputs = self.network(inputs)
         means, spreads = gaussians(outputs[:, : 2 * self._count])
         scale = self.trend.scale * ~self.trend.is_exact
-        return self.trend(inputs) + scale * means, scale * spreads, outputs[:, 2 * self._count :]
+        logits, first = outputs[:, 2 * self._count :], 0
+        for number, category in enumerate(self._categories):
+            own = slice(first, first := first + len(category.values))
+            if number in self._counted:
+                logits[:, own] = self._counted[number][category.codes(points)]
+        return self.trend(inputs) + scale * means, scale * spreads, logits
 
 
 class Rewards(Predictor):

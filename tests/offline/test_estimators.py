@@ -12,6 +12,8 @@ from pytest import approx
 import lspi
 from benchmarks.logs import TASKS
 from lspi import Assessor, Batched, Dataset
+from lspi.offline.dynamics import MEMBERS
+from lspi.offline.estimators import Estimators
 from lspi.offline.importance import Reweighted
 from lspi.offline.log import Log
 from tests.helpers import seeds
@@ -160,3 +162,28 @@ def test_a_small_logs_clone_heeds_a_category(seed):
     data = Dataset(seen, actions, np.zeros(1600), seen, np.ones(1600))
     clone = Assessor(data, seed=seed).logger
     assert abs(clone.probabilities(seen, None) - truth).mean() < 0.05
+
+
+@pytest.mark.parametrize("is_steered", [False, True])
+def test_a_category_with_no_cause_follows_its_own_counts_even_in_rare_states(is_steered):
+    rng = np.random.default_rng(0)
+    level, weather = rng.normal(size=4000), rng.random(4000) < 0.3
+    actions = 1 * (rng.random(4000) < 0.02)
+    follows = rng.random(4000) < np.where(weather | is_steered * actions, 0.8, 0.1)
+    after = np.c_[0.8 * level + rng.normal(0, 0.6, 4000), follows]
+    data = Dataset(np.c_[level, weather], actions, level + weather, after, np.zeros(4000))
+    estimators = Estimators(Log(data, 0.9), 0)
+    rare = np.tile([1.0 if is_steered else 3.0, 0.0], (4000, 1)), np.ones(4000, np.int64)
+    for model in (estimators.simulation.model, estimators.practice_model):
+        noise, paths = rng.random((4000, model.noise_size)), np.arange(4000)
+        shares = model.step(*rare, noise, paths)[0][:, 1].reshape(-1, MEMBERS).mean(axis=0)
+        assert shares.mean() > 0.5 if is_steered else abs(shares - 0.1).max() < 0.04
+
+
+def test_policies_learn_on_another_model_than_the_one_that_judges_them():
+    data = lspi.collect("LSPI/InvertedPendulum-v0", steps=300, seed=0)
+    estimators = Estimators(Log(data, 0.9), 0)
+    rows = data.observations, data.actions, np.full((300, 1), 0.5), np.arange(300)
+    judged = estimators.simulation.model.step(*rows)[0]
+    assert (estimators.practice_model.step(*rows)[0] != judged).any(axis=1).mean() > 0.9
+    assert (estimators.simulation.model.step(*rows)[0] == judged).all()
