@@ -48,10 +48,13 @@ def improved(seed: int, source: Source, learner: str) -> dict[str, float]:
     task, data, started = TASKS[source.task], source.log(seed), time.process_time()
     agent = _LEARNERS[learner](data, gamma=task.gamma, seed=seed)
     seconds, (value, total) = time.process_time() - started, _played(task, agent)
-    return {
+    gain, covered = value - source.logged, {}
+    if learner == "lspi.fit":
+        covered["covered"] = agent.assessment_.gain.low <= gain <= agent.assessment_.gain.high
+    return covered | {
         "logger": _logger_plays(source),
         "return": total,
-        "gain": (value - source.logged) / source.span,
+        "gain": gain / source.span,
         "better": agent.assessment_ is not None and agent.assessment_.verdict == "better",
         "seconds": seconds,
     }
@@ -72,6 +75,11 @@ def gains(rows: Rows) -> str:
     harm = f"{harmful.sum()} of {len(gain)}, {rate_interval(harmful):.1%}"
     lines.append(["**All logs**", "", "", f"{gain.mean():.0%}", harm, int(better.sum()), ""])
     headers = ["Log", "Logger", "Return", "Gain", "Harmful", "Called better", "Seconds"]
+    if "covered" in rows[0]:
+        covered = [rows.values(label, "covered") for label in rows.labels]
+        for line, own in zip(lines, [*covered, np.concatenate(covered)], strict=True):
+            line.insert(-1, f"{own.sum():.0f} of {len(own)}")
+        headers.insert(-1, "Interval holds the gain")
     return markdown_table(lines, headers)
 
 
@@ -136,10 +144,11 @@ def _gains_of(
     name: str, title: str, method: str, learner: str, tasks: Any, runs: int
 ) -> Experiment:
     sources = [Source(task.name, epsilon) for epsilon in (0.2, 0.0) for task in tasks]
+    measures = ["logger", "return", "gain", "better", "seconds"]
     return Experiment(
         name, title, method, improved,
         {source.label: {"source": source, "learner": learner} for source in sources}, runs,
-        dict.fromkeys(["logger", "return", "gain", "better", "seconds"], ".4g"),
+        dict.fromkeys(measures + ["covered"] * (learner == "lspi.fit"), ".4g"),
         quick_runs=1, summary=gains,
     )  # fmt: skip
 
@@ -165,8 +174,8 @@ it earns less than the logger by over 5% of the span.
 
 `lspi.fit` gets a log's rows, γ and a seed. Its agent then plays 1,000 episodes, or 400 of Acrobot
 and 150 of the lander. The returns shown are undiscounted, and the gain is in discounted return, as
-a share of the span. The learners' settings were chosen on these tasks, with other seeds. Seconds
-are processor time, verdict included.
+a share of the span. The learners' settings were chosen on these tasks, with other seeds. The interval
+is that of the agent's own `assessment_`. Seconds are processor time, verdict included.
 """,
         "lspi.fit",
         TUNED_ON,
