@@ -90,7 +90,8 @@ class FQI(Agent):
         check_number("gamma", self.gamma or 0, 0, 1)
         check_number("penalty", self.penalty or 0)
         check_number("tol", self.tol)
-        check_int("max_iterations", 1 if self.max_iterations is None else self.max_iterations)
+        if self.max_iterations is not None:
+            self.max_iterations = check_int("max_iterations", self.max_iterations)
 
     @property
     def _regressor(self) -> Any:

@@ -49,7 +49,7 @@ class IncrementalAgent(LinearAgent):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_int("passes", self.passes)
+        self.passes = check_int("passes", self.passes)
         check_choice("scaling", self.scaling, ["balanced", "range", "none"])
         for name in ("learning_rate", "final_learning_rate"):
             if getattr(self, name) is not None:

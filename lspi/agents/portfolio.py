@@ -95,8 +95,9 @@ class Portfolio(Agent):
             return self
         if amounts.is_continuous(dataset):
             return self._fit_box(dataset, progress)
-        gamma = schema_for(self, dataset).discount(self.gamma)
-        assessor = Assessor(dataset, gamma=gamma, seed=self.seed)
+        schema_for(self, dataset)
+        assessor = Assessor(dataset, gamma=self.gamma, seed=self.seed)
+        gamma = assessor.estimators.log.gamma
         with serial_blas:
             estimators = assessor.estimators
             is_table = estimators.is_tabular
@@ -123,7 +124,7 @@ class Portfolio(Agent):
         from lspi.offline.box_portfolio import box_network_learners, choose_in_box
         from lspi.offline.portfolio import region_of
 
-        assessor = Assessor(dataset, gamma=dataset.schema.discount(self.gamma), seed=self.seed)
+        assessor = Assessor(dataset, gamma=self.gamma, seed=self.seed)
         with serial_blas:
             learners = box_network_learners(estimators := assessor.estimators, self.seed)
             region = region_of(estimators.log, False, estimators.simulation.model.encoder.columns)

@@ -139,7 +139,8 @@ def estimators_for(
         raise TypeError(f"{user} needs an lspi.Dataset, not a {type(dataset).__name__}")
     form = form_of(user, dataset)
     # One-step decisions need no discount.
-    gamma = dataset.schema.discount(0 if gamma is None and dataset.terminated.all() else gamma)
+    is_moot = gamma is None and dataset.terminated.all()
+    gamma = dataset.schema.discount((dataset.metadata.get("gamma") or 0) if is_moot else gamma)
     if horizon is not None and horizon != math.inf:
         horizon = check_int("horizon", horizon)
     seed = None if seed is None else check_int("seed", seed, 0)

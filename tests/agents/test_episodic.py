@@ -1,9 +1,12 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from pytest import approx
 
 import lspi
+from lspi import agents
 from lspi.agents import ConvergenceWarning, LambdaPI, PolicyGradient
 from lspi.features import Polynomial, Tabular, TetrisBasis
 from lspi.planning import policy_values
@@ -76,3 +79,29 @@ def test_overflow_is_reported(kind):
     with pytest.warns(ConvergenceWarning, match="diverged"):
         agent = kind(env, Tabular(), episodes=3, seed=0, **settings).fit()
     assert np.isfinite(agent.weights_).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "counts"),
+    [
+        (partial(agents.FQI, "linear"), {"max_iterations": 2}),
+        (partial(agents.QLearning, Tabular()), {"passes": 2}),
+        (
+            partial(agents.LambdaPI, "LSPI/ChainWalk-v0", Tabular()),
+            {"episodes": 3, "max_iterations": 2},
+        ),
+        (
+            partial(agents.RCPI, "LSPI/ChainWalk-v0"),
+            {"states": 8, "rollouts": 3, "max_iterations": 2},
+        ),
+        (
+            partial(agents.PolicySearch, "LSPI/ChainWalk-v0", Tabular()),
+            {"generations": 2, "population": 4},
+        ),
+    ],
+)
+def test_a_count_may_be_written_as_a_whole_float(make, counts):
+    data = lspi.collect("LSPI/ChainWalk-v0", steps=200, seed=0)
+    floats = {name: float(count) for name, count in counts.items()}
+    first, second = (make(seed=0, **own).fit(data) for own in (counts, floats))
+    assert (first.probabilities(range(4)) == second.probabilities(range(4))).all()

@@ -150,7 +150,7 @@ def test_one_step_decisions_with_a_column_of_noise():
     rng = np.random.default_rng(0)
     seen, actions = rng.normal(size=(3000, 2)), rng.choice(2, 3000, p=[0.8, 0.2])
     paid = np.where(actions == 1, seen[:, 0], 0) + rng.normal(0, 0.3, 3000)
-    agent = lspi.fit(lspi.Dataset(seen, actions, paid, seen, np.ones(3000, bool)), gamma=0, seed=0)
+    agent = lspi.fit(lspi.Dataset(seen, actions, paid, seen, np.ones(3000, bool)), seed=0)
     assert np.mean(agent.predict(seen)[0] * seen[:, 0]) > 0.95 * np.maximum(seen[:, 0], 0).mean()
     assert agent.assessment_.verdict == "better" and "Columns [1] " in str(agent.report_)
 

@@ -69,7 +69,7 @@ class RolloutAgent(Agent):
 
     def __post_init__(self) -> None:
         for name in ("states", "rollouts", "horizon", "max_iterations", "validation_episodes"):
-            check_int(name, getattr(self, name), 1, MOST_ROWS)
+            setattr(self, name, check_int(name, getattr(self, name), 1, MOST_ROWS))
         if self.gamma is not None:
             check_number("gamma", self.gamma, 0, 1)
         if isinstance(self.distribution, str):

@@ -74,8 +74,8 @@ class EpisodicAgent(Agent):
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        check_int("episodes", self.episodes, 2, MOST_ROWS)
-        check_int("max_iterations", self.max_iterations)
+        self.episodes = check_int("episodes", self.episodes, 2, MOST_ROWS)
+        self.max_iterations = check_int("max_iterations", self.max_iterations)
         check_number("gamma", self.gamma or 0, 0, 1)
 
     def _improved(

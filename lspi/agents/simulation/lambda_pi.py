@@ -63,7 +63,8 @@ class LambdaPI(EpisodicAgent):
         super().__post_init__()
         check_number("lam", self.lam, 0, 1)
         check_number("epsilon", self.epsilon or 0, 0, 1)
-        check_int("reward_feature", self.reward_feature or 0, 0)
+        if self.reward_feature is not None:
+            self.reward_feature = check_int("reward_feature", self.reward_feature, 0)
 
     def _epsilon(self) -> float:
         usual = 0.1 if self.reward_feature is None else 0.0

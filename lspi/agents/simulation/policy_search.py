@@ -84,7 +84,9 @@ class PolicySearch(Agent):
         """Run every generation."""
         env = required_env(self.env)
         rng, stages = stream(self.seed, "learning"), self.practice or [env]
-        check_int("population", self.population, 4)
+        self.population = check_int("population", self.population, 4)
+        for name in ("generations", "episodes", "validation_steps"):
+            setattr(self, name, check_int(name, getattr(self, name)))
         schema = schema_for(self, collect(env, steps=1, seed=0))
         sample = (
             collect(env, steps=SAMPLE_STEPS, seed=int(rng.integers(2**31)))
@@ -95,8 +97,7 @@ class PolicySearch(Agent):
         weights = self._first_weights(basis, rng)
         history: list[Round] = []
         found = []
-        check_int("validation_steps", self.validation_steps)
-        total = len(stages) * check_int("generations", self.generations)
+        total = len(stages) * self.generations
         with serial_blas, progress_bar(progress, "fit", "generations", total) as advance:
             for number, stage in enumerate(stages):
                 # Each stage scales the features afresh, to the states that its start visits.

@@ -67,7 +67,8 @@ class RCPI(RolloutAgent):
         super().__post_init__()
         check_number("alpha", self.alpha, 1e-9, 1)
         check_number("tol", self.tol, 0, 1)
-        check_int("patience", 1 if self.patience is None else self.patience)
+        if self.patience is not None:
+            self.patience = check_int("patience", self.patience)
         if self.confidence is not None or self.early_stopping:
             check_number("confidence", self.confidence, 0.5, 1)
 
