@@ -143,6 +143,22 @@ def test_a_constant_sum_log_is_a_game():
     assert agent.strategy(data.observations[0]) == approx([1 / 3, 2 / 3])
 
 
+class Ending(BaseParallelWrapper):
+    def step(self, actions):
+        observations, rewards, terminations, truncations, infos = super().step(actions)
+        return observations, rewards, truncations, terminations, infos
+
+
+@pytest.mark.parametrize("side", ["max", "min"])
+def test_a_constant_sum_game_has_the_winners_of_the_zero_sum_one(side):
+    plain, shifted = (
+        lspi.evaluate("uniform", env, episodes=40, opponent="uniform", side=side, seed=0)
+        for env in map(Ending, [Repeated(PENNIES), Repeated(np.add(PENNIES, 2), bonus=4)])
+    )
+    assert plain.wins.any() and plain.losses.any()
+    assert (plain.wins == shifted.wins).all() and (plain.losses == shifted.losses).all()
+
+
 class GivesState(BaseParallelWrapper):
     def state(self):
         return np.array([self.unwrapped.age, 7])

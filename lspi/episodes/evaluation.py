@@ -36,6 +36,8 @@ class Evaluation:
         The discount factor that was used.
     is_match
         Whether there was an opponent. Returns are then those of the side that was evaluated.
+    level
+        The return at which each game is level. It is 0 unless the sides share out a prize.
     """
 
     returns: FloatArray
@@ -45,14 +47,15 @@ class Evaluation:
     successes: BoolArray | None
     gamma: float
     is_match: bool = False
+    level: FloatArray | float = 0.0
 
     @property
     def wins(self) -> BoolArray:
-        return self.terminated & (self.returns > 0)
+        return self.terminated & (self.returns > self.level)
 
     @property
     def losses(self) -> BoolArray:
-        return self.terminated & (self.returns < 0)
+        return self.terminated & (self.returns < self.level)
 
     @property
     def draws(self) -> BoolArray:
@@ -124,6 +127,9 @@ def evaluate(
         if (totals := source.compiled(request, gamma)) is not None:
             return Evaluation(*totals[1:], None, gamma)
         score = _tally(source.outcomes(request), episodes, gamma)
+    if source.prizes:
+        halves = np.array([source.prizes[episode] / 2 for episode in range(episodes)])
+        score = replace(score, level=halves if side == "max" else -halves)
     if side == "min":  # Subtracted from zero, so that a draw is not -0.0.
         score = replace(
             score, returns=0 - score.returns, discounted_returns=0 - score.discounted_returns

@@ -1,7 +1,7 @@
 """Episodes on an env that has to be stepped for real."""
 
 from abc import abstractmethod
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -140,7 +140,9 @@ class ParallelSource(LiveSource):
 
     def _play(self, env: Any, request: Request) -> Iterator[Outcome]:
         view = self._view
+        others = [agent for agent in view.agents if agent not in (view.maximisers or view.agents)]
         episode = steps = 0
+        self.prizes = prizes = defaultdict[int, float](float)
         while episode < request.episodes and steps < request.steps:
             seed = None if episode else request.seed
             observations, infos = env.reset(seed=seed, options=request.options)
@@ -156,7 +158,10 @@ class ParallelSource(LiveSource):
                 terminated, truncated = view.ending(*flags)
                 ended = terminated or truncated or age + 1 == self._own_limit
                 reward = view.reward(rewards, view.maximisers or view.agents)
-                reward = reward if self._reward is None else float(self._reward(rewards))
+                if self._reward is not None:
+                    reward = float(self._reward(rewards))
+                elif others and (shared := reward + view.reward(rewards, others)):
+                    prizes[episode] += shared
                 if self._is_guess:
                     self._require_fixed_sum(rewards)
                 request.report_steps(1)

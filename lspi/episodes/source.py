@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -44,6 +44,8 @@ class Source(ABC):
     observation_space: Space[Any] | None
     action_space: Space[Any]
     metadata: dict[str, Any]
+    prizes: Mapping[int, float] = {}
+    """By episode, what a game's two sides last shared out, unless it was zero-sum."""
 
     @property
     def schema(self) -> Schema:
