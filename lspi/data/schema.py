@@ -345,8 +345,8 @@ class Schema:
         named = np.empty(rows.shape, object)
         for place, column in enumerate(columns):
             named[:, place] = self.named(rows[:, place], [column])
-        is_text = any(is_text(names[column]) for column in columns)
-        return (named if is_text else np.array(named.tolist())).reshape(np.shape(actions))
+        has_text = any(is_text(names[column]) for column in columns)
+        return (named if has_text else np.array(named.tolist())).reshape(np.shape(actions))
 
     @cached_property
     def _name_tables(self) -> list[Array]:
