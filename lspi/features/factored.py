@@ -142,7 +142,8 @@ class Factored(Basis):
 def _side_by_side(parts: list[Array], rows: int, dtype: Any) -> Array:
     if len(parts) == 1:
         return parts[0].astype(dtype, order="C").reshape(rows, -1)
-    return np.ascontiguousarray(np.hstack([part.reshape(rows, -1) for part in parts], dtype=dtype))
+    flat = [part.reshape(rows, -1) for part in parts]
+    return np.ascontiguousarray(np.concatenate(flat, axis=1, dtype=dtype))
 
 
 @lru_cache(64)

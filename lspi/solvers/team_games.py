@@ -80,7 +80,7 @@ class TeamGame:
         lengths = [math.prod(sizes[v] for v in scope) for scope in scopes]
         widest = max(scopes, key=len)
         require_room(sum(lengths), widest, names, len(widest) - 1)
-        self.table_starts = np.cumsum([0, *lengths])
+        self._lengths, self.table_starts = np.array(lengths), np.cumsum([0, *lengths])
         self.plans: list[Elimination] = []
         self._cells: list[Array] = []  # For each side and table cell: the side's own part of it.
         for team in (sorted(maximisers), sorted(set(range(len(sizes))) - set(maximisers))):
@@ -125,7 +125,7 @@ class TeamGame:
         """
         tables = _rows("tables", tables, self.table_starts[-1])
         lows = np.minimum.reduceat(tables, self.table_starts[:-1], axis=1)
-        tables = tables - np.repeat(lows, np.diff(self.table_starts), axis=1)
+        tables = tables - lows.repeat(self._lengths, axis=1)
         scales = np.maximum.reduceat(tables, self.table_starts[:-1], axis=1).sum(axis=1)
         tables /= np.where(scales > 0, scales, 1.0)[:, None]
         xs, ys = mixes = [np.zeros((len(tables), plan.size)) for plan in self.plans]
@@ -137,7 +137,7 @@ class TeamGame:
                 _freedom(self.plans[own]) + 2, -tables if own else tables, mixes[own], mixes[other],
             )  # fmt: skip
         least, most = self._certify(tables, xs, ys)
-        if len(failed := np.flatnonzero(~(most - least <= team_kernels.GAP))):
+        if len(failed := (~(most - least <= team_kernels.GAP)).nonzero()[0]):
             programs = LinearPrograms()
             for g in failed:
                 if (found := programs.minimise(*self.linear_program(tables[g]))) is not None:
