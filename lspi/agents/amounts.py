@@ -10,7 +10,7 @@ from lspi._utils.arrays import FloatArray, floats
 from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import Agent
 from lspi.data.action_boxes import require_within
 from lspi.data.chunks import Chunks
@@ -79,7 +79,7 @@ def fitted_in_another_form(
     return True
 
 
-@documented_like(base.q_values)
+@documented_like(methods.q_values)
 def q_values(self: Agent, observations: Any, actions: ArrayLike | None = None) -> FloatArray:
     """Q, with an axis for each column's actions, after one for the batch if it is a batch.
 
@@ -93,7 +93,7 @@ def q_values(self: Agent, observations: Any, actions: ArrayLike | None = None) -
     if schema.is_continuous == (actions is None):
         raise ValueError("pass the actions to value if they are continuous, and otherwise none")
     if not (schema.is_continuous or isinstance(policy, RecodedPolicy)):
-        return base.q_values(self, observations)
+        return methods.q_values(self, observations)
     batch, single = schema.observations(observations)
     if actions is None:
         values = policy.q_values(batch).reshape(len(batch), *schema.action_counts)

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 from lspi._utils.checks import check_int, check_number
 from lspi._utils.progress import progress_bar
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import Agent, estimator
 from lspi.data.dataset import Dataset
 from lspi.data.schema import Schema
@@ -88,7 +88,7 @@ class LinearAgent(Agent):
 
             yield observe
 
-    q_values = base.q_values
+    q_values = methods.q_values
 
     def at_iteration(self, number: int) -> Self:
         """A copy that acts by the weights of an earlier iteration.

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lspi._utils.text import printable
+from lspi._utils.text import counted, printable
 from lspi.agents import LSPI, Agent
 from lspi.agents.amounts import logger_of
 from lspi.agents.explanation import explain
@@ -47,13 +47,9 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _dataset_result(data: Dataset) -> Result:
     facts = {"transitions": len(data), "episodes": data.n_episodes}
-    text = f"{_counted(len(data), 'transition')} in {_counted(data.n_episodes, 'episode')}"
+    text = f"{counted(len(data), 'transition')} in {counted(data.n_episodes, 'episode')}"
     return Result(text, facts)
 
 
@@ -232,7 +228,7 @@ def predict_command(arguments: Namespace) -> Result:
     rows = list(zip(*columns.values(), strict=True))
     if arguments.output is not None:
         write_table(columns, arguments.output)
-        return _saved(Result(_counted(len(rows), "action"), {"rows": len(rows)}), arguments)
+        return _saved(Result(counted(len(rows), "action"), {"rows": len(rows)}), arguments)
     return Result("\n".join("\t".join(map(str, row)) for row in [list(columns), *rows]), columns)
 
 

@@ -10,7 +10,7 @@ from lspi._utils.arrays import Array, FloatArray, IntArray, floats
 from lspi._utils.checks import check_choice, check_number
 from lspi._utils.docstrings import documented_like
 from lspi._utils.progress import progress_bar
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import Agent, estimator
 from lspi.data.spaces import joint_masks
 from lspi.learning.report import Report
@@ -107,7 +107,7 @@ class _Solved(Agent):
         """The optimal value, averaged over the start distribution."""
         return float(self.model.start_chances() @ self.values)
 
-    q_values = base.q_values
+    q_values = methods.q_values
 
     def to_saved(self) -> dict[str, Any]:
         return self._saved_settings()
@@ -128,7 +128,7 @@ class Plan(_Solved):
 class TeamPlan(Plan):
     """The optimal joint policy of a finite team."""
 
-    player = base.player
+    player = methods.player
 
 
 @saved_type
@@ -136,8 +136,8 @@ class TeamPlan(Plan):
 class GamePlan(_Solved):
     """Both sides' optimal strategies in a finite zero-sum game."""
 
-    strategy = base.strategy
-    player = base.player
+    strategy = methods.strategy
+    player = methods.player
 
 
 @documented_like(Model.of)

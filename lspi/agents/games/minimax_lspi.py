@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.docstrings import documented_like
-from lspi.agents import base, several
+from lspi.agents import methods, several
 from lspi.agents.base import estimator
 from lspi.agents.least_squares import LeastSquaresAgent, evaluated
 from lspi.data.dataset import Dataset
@@ -32,8 +32,8 @@ class MinimaxLSPI(LeastSquaresAgent):
     _selector = Minimax
     fit = several.fit
     evaluate_policy = several.evaluate_policy
-    strategy = base.strategy
-    player = base.player
+    strategy = methods.strategy
+    player = methods.player
 
 
 @documented_like(MinimaxLSPI.evaluate_policy, MinimaxLSPI)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import estimator
 from lspi.agents.incremental import IncrementalAgent
 from lspi.data.dataset import Dataset
@@ -19,8 +19,8 @@ class MinimaxQ(IncrementalAgent):
     """`QLearning` for two opposed players: each next state's matrix game is solved."""
 
     _selector = Minimax
-    strategy = base.strategy
-    player = base.player
+    strategy = methods.strategy
+    player = methods.player
 
     def _rule(self, policy: LinearQPolicy, data: Dataset, gamma: float) -> UpdateRule:
         rows, columns = (np.empty(size, np.int64) for size in policy.schema.action_counts)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.docstrings import documented_like
-from lspi.agents import base, several
+from lspi.agents import methods, several
 from lspi.agents.base import estimator
 from lspi.agents.least_squares import LeastSquaresAgent, evaluated
 from lspi.data.dataset import Dataset
@@ -31,19 +31,19 @@ class TeamMinimaxLSPI(LeastSquaresAgent):
     _selector = TeamMinimax
     fit = several.fit
     evaluate_policy = several.evaluate_policy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
-    coordination_graph = base.coordination_graph
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
+    coordination_graph = methods.coordination_graph
 
-    @documented_like(base.strategy)
+    @documented_like(methods.strategy)
     def strategy(
         self, observations: Any, side: str = "max", action_masks: ArrayLike | None = None
     ) -> dict[tuple[Any, ...], FloatArray]:
         """That side's local distributions: by group of agents, an array with an axis for each."""
         if self.policy_.schema.takes_turns:
             movers = tuple(self.policy_.schema.roles.names(side))
-            return {movers: base.strategy(self, observations, side, action_masks)}
+            return {movers: methods.strategy(self, observations, side, action_masks)}
         policy, names = self._linear, self.policy_.schema.roles.names(side)
         selector = cast(TeamMinimax, policy.selector)
         found = policy.player(side).by_blocks(

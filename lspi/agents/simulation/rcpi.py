@@ -9,7 +9,7 @@ import numpy as np
 from lspi._utils.arrays import Array, BoolArray, FloatArray
 from lspi._utils.checks import check_int, check_number
 from lspi._utils.intervals import mean_interval
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import estimator
 from lspi.agents.simulation.base import RolloutAgent
 from lspi.data.dataset import Dataset
@@ -72,7 +72,7 @@ class RCPI(RolloutAgent):
         if self.confidence is not None or self.early_stopping:
             check_number("confidence", self.confidence, 0.5, 1)
 
-    player = base.player
+    player = methods.player
 
     def _examples(self, simulation: Simulation, states: Array, policy: Policy) -> list[Examples]:
         """For each side."""

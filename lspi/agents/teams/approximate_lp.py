@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from lspi._utils.arrays import FloatArray
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import estimator
 from lspi.agents.linear import LinearAgent
 from lspi.data.dataset import Dataset
@@ -39,9 +39,9 @@ class ApproximateLP(LinearAgent):
     """
 
     _selector = TeamGreedy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
 
     def fit(
         self,

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from numpy.typing import ArrayLike
 
 from lspi._utils.docstrings import documented_like
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import estimator
 from lspi.agents.incremental import IncrementalAgent
 from lspi.data.dataset import Dataset
@@ -30,9 +30,9 @@ class DistributedReward(IncrementalAgent):
     """
 
     _selector = TeamGreedy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
 
     _: KW_ONLY
     neighbours: ArrayLike | None = None
@@ -48,9 +48,9 @@ class DistributedValue(IncrementalAgent):
     """Like `DistributedReward`, with a node's own reward and its neighbourhood's mean value."""
 
     _selector = TeamGreedy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
 
     _: KW_ONLY
     neighbours: ArrayLike | None = None

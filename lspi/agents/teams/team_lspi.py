@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray
 from lspi._utils.docstrings import documented_like
-from lspi.agents import base, several
+from lspi.agents import methods, several
 from lspi.agents.base import estimator
 from lspi.agents.least_squares import LeastSquaresAgent, evaluated
 from lspi.data.dataset import Dataset
@@ -27,10 +27,10 @@ class TeamLSPI(LeastSquaresAgent):
     _selector = TeamGreedy
     fit = several.fit
     evaluate_policy = several.evaluate_policy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
-    coordination_graph = base.coordination_graph
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
+    coordination_graph = methods.coordination_graph
 
 
 @documented_like(TeamLSPI.evaluate_policy, TeamLSPI)

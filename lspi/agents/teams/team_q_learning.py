@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from lspi.agents import base
+from lspi.agents import methods
 from lspi.agents.base import estimator
 from lspi.agents.incremental import IncrementalAgent
 from lspi.data.dataset import Dataset
@@ -21,9 +21,9 @@ class TeamQLearning(IncrementalAgent):
     """`QLearning` on a list of `Factor`, with the best joint action found by elimination."""
 
     _selector = TeamGreedy
-    q_values = base.team_q_values
-    player = base.player
-    communication = base.communication
+    q_values = methods.team_q_values
+    player = methods.player
+    communication = methods.communication
 
     def _rule(self, policy: LinearQPolicy, data: Dataset, gamma: float) -> UpdateRule:
         steps = cast(TeamGreedy, policy.selector).plans[0].steps
