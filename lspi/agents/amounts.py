@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lspi._utils.arrays import FloatArray, floats
+from lspi._utils.blocks import in_blocks
 from lspi._utils.docstrings import documented_like
 from lspi._utils.seeds import stream
 from lspi._utils.threads import serial_blas
@@ -96,11 +97,11 @@ def q_values(self: Agent, observations: Any, actions: ArrayLike | None = None) -
         return methods.q_values(self, observations)
     batch, single = schema.observations(observations)
     if actions is None:
-        values = policy.q_values(batch).reshape(len(batch), *schema.action_counts)
+        values = in_blocks(policy.q_values, batch).reshape(len(batch), *schema.action_counts)
         return values[0] if single else values
     given, size = floats("actions", actions), schema.action_size
     if given.size not in (size, len(batch) * size):
         raise ValueError(f"actions has shape {given.shape}; expected {(len(batch), size)}")
     require_within("actions", given := given.reshape(-1, 1, size), schema.action_space)
-    values = policy.q(batch, np.broadcast_to(given, (len(batch), 1, size)))[:, 0]
+    values = in_blocks(policy.q, batch, np.broadcast_to(given, (len(batch), 1, size)))[:, 0]
     return values[0] if single else values
