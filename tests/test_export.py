@@ -338,3 +338,12 @@ def test_the_clone_of_a_log_whose_observation_never_varies(tmp_path):
     session = opened(tmp_path / "policy.onnx")
     found = session.run(["probabilities"], feed(session, seen[:3]))[0]
     assert found == pytest.approx(clone.probabilities(seen[:3]), abs=1e-4)
+
+
+@pytest.mark.parametrize("logged", ["S\u00fcd", "Su\u0308d"])
+def test_an_accent_may_be_composed_either_way(logged, tmp_path):
+    table = {"line": [logged, "Nord"] * 20, "action": [0, 0, 1, 1] * 10}
+    table["reward"] = [0, 1, 1, 0] * 10
+    data = lspi.Dataset.from_table(table, observations="line", terminated=True)
+    lines = pd.DataFrame({"line": ["S\u00fcd", "Su\u0308d", "S\u00dcD", "Nord", "West"]})
+    assert_acts_alike(LSPI(features.Tabular()).fit(data), lines, tmp_path)

@@ -69,9 +69,11 @@ def named_columns(schema: Schema) -> list[Column] | None:
 def _category(column: Column, texts: Tensor) -> Tensor:
     """A graph cannot fold case or trim, so the usual spellings of each category are listed."""
     spellings = [*column.categories]
-    for text in column.categories:
-        forms = (text.lower(), text.upper(), text.title(), text.capitalize(), f"{text}.0")
-        spellings += [*forms, text.removesuffix(".0"), unicodedata.normalize("NFD", text)]
+    for category in column.categories:
+        text = unicodedata.normalize("NFC", category)
+        cases = (text, text.lower(), text.upper(), text.title(), text.capitalize())
+        spellings += [*cases, f"{text}.0", text.removesuffix(".0")]
+        spellings += [unicodedata.normalize("NFD", each) for each in cases]
     padded = [form.format(text) for text in spellings for form in (" {}", "{} ", " {} ")]
     spellings = list(dict.fromkeys(spellings + padded))
     every = Labels([*spellings, "\0" + max(spellings)], np.arange(len(spellings) + 1))
