@@ -69,7 +69,9 @@ def network_learners(
 ) -> dict[str, Learner]:
     if estimators.is_tabular:
         return {}
-    shared = QLearner(estimators.cleaned, estimators.behaviour, estimators.practice_model)
+    # Random play tries every action everywhere, which leaves a model less room to be exploited.
+    model = estimators.simulation.model if is_random else estimators.practice_model
+    shared = QLearner(estimators.cleaned, estimators.behaviour, model)
     streams = stream(seed, "learning").spawn(len(_NETWORKS))
     networks: dict[str, Any] = {
         name: once(partial(shared.learn, settings, rng))
