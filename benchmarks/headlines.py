@@ -79,8 +79,8 @@ def _rows(page: str) -> list[list[object]]:
             "Thesis: out of reach",
         ],
         [
-            'Tetris, 10×10, the player `"rich-10"`',
-            f"{cell('Tetris, given players', 'rich-10, 10×10', 'Rows')} rows",
+            'Tetris, 10×10, the player `"graded-10"`',
+            f"{cell('Tetris, given players', 'graded-10, 10×10', 'Rows')} rows",
             "Best published player: 5,000",
         ],
         [

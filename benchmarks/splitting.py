@@ -34,7 +34,7 @@ def _levels(states: IntArray) -> IntArray:
     return danger.astype(np.int64)
 
 
-def _evened(ensemble: Ensemble, count: int, rng: np.random.Generator) -> Ensemble:
+def evened(ensemble: Ensemble, count: int, rng: np.random.Generator) -> Ensemble:
     """Systematic resampling, with the same expected number of games at each level."""
     levels = _levels(ensemble.states)
     order = np.argsort(levels, kind="stable")
@@ -52,7 +52,7 @@ def losses_a_piece(
     """The estimate from each round, and the games after the last. A lost game starts again."""
     count, lost = len(ensemble.states), np.empty(rounds)
     for number in range(rounds):
-        states, weights = _evened(ensemble, count, rng)
+        states, weights = evened(ensemble, count, rng)
         reached = policy.play(game, states, rng.integers(2**63, size=count), PIECES_A_ROUND, 1.0)
         lost[number] = weights[reached.terminated].sum() / weights.sum() / PIECES_A_ROUND
         states = np.where(reached.terminated[:, None], game.start(count, rng), reached.states)

@@ -175,7 +175,9 @@ it earns less than the logger by over 5% of the span.
 `lspi.fit` gets a log's rows, γ and a seed. Its agent then plays 1,000 episodes, or 400 of Acrobot
 and 150 of the lander. The returns shown are undiscounted, and the gain is in discounted return, as
 a share of the span. The learners' settings were chosen on these tasks, with other seeds. The
-interval is that of the agent's own `assessment_`. Seconds are processor time, verdict included.
+interval is that of the agent's own `assessment_`. The gain is measured on those episodes, so the
+narrow interval of a clone can miss it by their chance alone. Seconds are processor time, verdict
+included.
 """,
         "lspi.fit",
         TUNED_ON,

@@ -112,12 +112,13 @@ BEYOND = [
         """
 A run is 200 games. The published 10×10 means are 3,800 for BCTS, 5,000 for DT-10 and 4,300 for
 DT-20. "simple" is ours, and stands in for the thesis's hand-made player, which scored about 600.
-"rich-10" is ours too. `python -m benchmarks.tetris_player` finds it, starting from DT-10.
+"rich-10" is ours too, and was found by CMA-ES from DT-10. `python -m benchmarks.tetris_player`
+improves it into "graded-10", in about six minutes and on other seeds.
 """,
         given_player,
         {
             f"{n}, 10×10": {"name": n, "height": 10}
-            for n in ("Dellacherie", "BCTS", "DT-10", "DT-20", "rich-10")
+            for n in ("Dellacherie", "BCTS", "DT-10", "DT-20", "rich-10", "graded-10")
         }
         | {"simple, 10×20": {"name": "simple", "height": 20}},
         5,
@@ -136,7 +137,7 @@ above, and DT-20's published mean on 10×20 is 51 million.
         {
             f"{name}, 10×{height}": {"name": name, "height": height}
             for height in (10, 20)
-            for name in ("DT-20", "rich-10")
+            for name in ("DT-20", "rich-10", "graded-10")
         },
         6,
         {"losses": ".3g"},

@@ -75,8 +75,8 @@ class TetrisBasis(_OnBoard):
     - "nine": landing height, eroded cells, row and column transitions, holes, wells, hole depth,
       rows with a hole, and diversity. Dellacherie's are the first six.
     - "rich": those and 16 of ours, on which pieces still fit, the ceiling and the top hole.
-    - "graded": the rich features, and the same again times how near the pile is to the ceiling. A
-      player can then weigh them in one way when it is safe, and in another when in danger.
+    - "graded": the rich features, and the same again times the pile's mean height, as a share of
+      `headroom` up to 1. A player can then weigh them in one way when safe and another in danger.
     - "thesis": greatest height, holes, roughness and mean height; their changes; rows cleared; 1.
     - "bertsekas": after the move, 1, the heights, their steps, the greatest height and the holes.
     - "lookahead": those, and then the rows cleared.
@@ -106,7 +106,7 @@ class TetrisBasis(_OnBoard):
 
     def _grades(self, total_heights: IntArray) -> FloatArray:
         """What multiplies each copy of the features, for boards whose heights have these totals."""
-        danger = np.maximum(total_heights / self.width - self._uncounted_rows, 0) / self.headroom
+        danger = np.minimum(total_heights / self.width / self.headroom, 1)
         return np.vander(danger, 2 if self.kind == "graded" else 1, increasing=True)
 
     def play(

@@ -17,7 +17,7 @@ from lspi.recipes.experiment import Recipe, one_step_from
 from lspi.recipes.games import film
 
 # The basis and the weights of each player. The published ones are as Scherrer, Ghavamzadeh,
-# Gabillon, Lesner and Geist (2015) give them. `benchmarks/tetris_player.py` finds "rich-10".
+# Gabillon, Lesner and Geist (2015) give them. The last two are ours.
 PLAYERS: dict[str, tuple[str, list[float]]] = {
     "Dellacherie": ("nine", [-1, 1, -1, -1, -4, -1, 0, 0, 0]),
     "BCTS": ("nine", [-12.63, 6.60, -9.22, -19.77, -13.08, -10.49, -1.61, -24.04, 0]),
@@ -29,6 +29,13 @@ PLAYERS: dict[str, tuple[str, list[float]]] = {
         -1.025, -0.094, -0.202, -0.001, -1.331, -10.0, -0.444, -0.011, -0.56, -0.503, -0.075, 0.25,
         -0.116,
     ]),
+    "graded-10": ("graded", [
+        0.171, -0.065, -0.02, 0.85, -1.142, 0.089, -0.469, 2.551, -0.02, 0.021, -0.388, 0.027,
+        0.342, -0.416, -0.075, 0.015, -0.677, -7.664, -0.08, -0.005, -0.354, 0.329, -0.019, -0.314,
+        0.022, -1.179, 0.11, -0.427, -2.858, 2.456, -1.064, 0.738, -10.0, -0.107, -0.21, 1.79,
+        -0.445, -1.931, 0.584, 0.248, -0.095, -1.25, 6.56, -0.336, -0.026, 0.223, -1.226, 0.125,
+        0.785, 0.248,
+    ]),
 }  # fmt: skip
 _THINNING_ROUNDS = 40
 
@@ -39,7 +46,7 @@ def player(name: str, env: EnvLike = "LSPI/Tetris-v0") -> LinearPolicy:
     Parameters
     ----------
     name
-        "Dellacherie", "BCTS", "DT-10", "DT-20", "simple" or "rich-10".
+        "Dellacherie", "BCTS", "DT-10", "DT-20", "simple", "rich-10" or "graded-10".
     env
         The Tetris env, or its id, whose board it plays on.
     """

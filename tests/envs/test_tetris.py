@@ -146,6 +146,7 @@ def test_a_rich_player_carries_over_to_a_tall_board():
     low, tall = (gym.make("LSPI/Tetris-v0", height=height) for height in (10, 20))
     agent, options = player("rich-10", low), {"episodes": 8, "seed": 0, "max_episode_steps": 20_000}
     assert not lspi.evaluate(agent, tall, **options).terminated.any()
+    assert not lspi.evaluate(player("graded-10", low), tall, **options).terminated.any()
     all_the_room = LinearPolicy(tall, TetrisBasis("rich", headroom=20), agent.weights_)
     assert lspi.evaluate(all_the_room, tall, **options).terminated.any()
 
@@ -153,10 +154,7 @@ def test_a_rich_player_carries_over_to_a_tall_board():
 @pytest.mark.parametrize(("kind", "height"), [("rich", 20), ("graded", 10), ("graded", 20)])
 def test_the_compiled_player_and_the_features_agree(kind, height):
     env = gym.make("LSPI/Tetris-v0", height=height)
-    weights, game = player("rich-10", env).weights_, env.unwrapped.simulator
-    if kind == "graded":
-        weights = np.append(weights, np.random.default_rng(0).normal(size=len(weights)))
-    agent = LinearPolicy(env, TetrisBasis(kind, 10, height), weights)
+    agent, game = player(f"{kind}-10", env), env.unwrapped.simulator
     data = lspi.collect(env, steps=300, policy=agent, epsilon=0.2, seed=0)
     states = game.as_states(data.observations)
     actions, _ = agent.predict(data.observations, action_masks=data.action_masks)
