@@ -100,7 +100,10 @@ def _analysis() -> Iterator[Job]:
     cloning = BehaviourCloning(seed=0).fit
     yield Job("`BehaviourCloning`", 100, 10_000, lambda n: partial(cloning, samples(PENDULUM, n)))
     yield Job(
-        "`solve`, a soccer dataset", 100, 10_000, lambda n: partial(lspi.solve, samples(SOCCER, n))
+        "`solve`, a soccer dataset",
+        10_000,
+        50_000,
+        lambda n: partial(lspi.solve, samples(SOCCER, n)),
     )
     for name, function in (
         ("solve", lspi.solve),
