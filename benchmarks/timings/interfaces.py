@@ -71,6 +71,8 @@ def from_log_to_production() -> Iterator[list[str]]:
     actions and 2,000, 20,000 or 200,000 rows. Each job runs once on both cores, in a process of its
     own, whose peak resident memory is given. A function's time includes loading what it needs from
     the compile cache, and a command's is the whole process's.
+    Linux counts a process's peak from its parent's, so a memory figure that several jobs share is
+    only an upper bound.
     """
     logs = [TASKS["Stock"].log(0, 0.2, rows) for rows in (500, 2000, 20_000, 200_000)]
     yield from _rows(_FIT | _AFTER_A_FIT, logs, TASKS["Stock"].gamma)
